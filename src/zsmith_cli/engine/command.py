@@ -16,7 +16,6 @@ from pathlib import Path
 
 from zsmith import (
     CONSOLE,
-    CancelToken,
     Config,
     ConfigError,
     LibraryReport,
@@ -24,10 +23,10 @@ from zsmith import (
     ZsmithError,
     add_settings_option,
     folder_lock,
+    fresh_library_report,
     gpu_interfaces,
     home_path,
     installed_libraries,
-    library_report,
     library_under,
     make_private_folder,
     named_libllama,
@@ -77,11 +76,12 @@ def main(options: argparse.Namespace) -> int:
     if best.slowness:
         missing = " or ".join(best.missing_kernels)
         CONSOLE.warn(f"The best libllama here has no {missing} kernels, and is slow. {ADVICE}")
-    if gpu_interfaces() and not best.gpus:
+    if best.misses_a_gpu:
         CONSOLE.warn(_why_the_gpu_is_unused(gpu_interfaces()[0], best))
     if named and named != best.path:
         CONSOLE.warn(f"local.library still names {named}. Unset it to use the better library.")
-    CONSOLE.answer(f"Engine: {best.path} ({', '.join([*best.gpus, *best.vector_kernels])})")
+    features = ", ".join([*best.gpus, *best.vector_kernels])
+    CONSOLE.answer(f"Engine: {best.path} ({features})")
     return 0
 
 
@@ -111,46 +111,63 @@ class Installer:
         self._is_forced = is_forced
         self._work = work
         self._gpus = gpu_interfaces()
-        own = [library_report(named, CancelToken(), afresh=True)] if named else []
-        found = [*own, *installed_libraries(afresh=True), NO_LIBRARY]
-        self.best = max(found, key=lambda report: report.rank)
+        self._editions = [*self._gpus, "cpu"]
+        found = []
+        if named:
+            found.append(fresh_library_report(named))
+        found += installed_libraries(afresh=True)
+        self.best = max([*found, NO_LIBRARY], key=lambda report: report.rank)
 
     @property
     def wants_new(self) -> bool:
+        """Whether --force asks for a new library, and none has been adopted yet."""
         return self._is_forced and not self.has_replaced
 
     def _could_gain(self, edition: str, *, is_newest: bool = False) -> bool:
-        """Say whether a library for "cpu", or for a GPU interface, could beat the best one."""
+        """Say whether a library for "cpu", or for a GPU interface, could beat the best one.
+
+        `is_newest` says that its source may have a newer llama.cpp than even a recent library has.
+        """
         best = self.best
-        if edition == "cpu" and best.gpus:
+        if edition == "cpu":
+            if best.gpus:
+                return False
+        elif not self._is_forced and _finds_no_gpu(edition).read():
             return False
-        if edition != "cpu" and not self._is_forced and _finds_no_gpu(edition).read():
-            return False
-        if best.problem or best.slowness or (edition != "cpu" and not best.gpus):
+        elif not best.gpus:
             return True
-        return self.wants_new and (is_newest or not best.is_recent)
+        if best.problem or best.slowness:
+            return True
+        could_be_newer = is_newest or not best.is_recent
+        return self.wants_new and could_be_newer
+
+    def _newest_could_gain(self) -> bool:
+        """Say whether any edition of the newest llama.cpp could beat the best library."""
+        return any(self._could_gain(edition, is_newest=True) for edition in self._editions)
 
     def copy_from(self, source: Path) -> None:
+        """Try a copy of another machine's engine."""
         if not library_under(str(source)):
             raise ConfigError(f"There is no libllama in {source}. Name a copy of ~/.zsmith/engine.")
         copy = functools.partial(shutil.copytree, source, symlinks=True)
-        if any(self._could_gain(edition, is_newest=True) for edition in [*self._gpus, "cpu"]):
+        if self._newest_could_gain():
             self._try(f"Copying libllama from {source}", copy)
 
     def fetch(self, config: Config) -> None:
-        editions = [*self._gpus, "cpu"]
-        if any(self._could_gain(edition, is_newest=True) for edition in editions):
-            self._try_release(config, editions)
-        for edition in [*filter(can_build_for, self._gpus), "cpu"]:
+        """Try the release, a build and conda-forge, each only while it could do better."""
+        if self._newest_could_gain():
+            self._try_release(config)
+        buildable = [gpu for gpu in self._gpus if can_build_for(gpu)]
+        for edition in [*buildable, "cpu"]:
             if self._could_gain(edition):
                 build = functools.partial(build_library, edition, self._work / "scratch")
                 label = f"Building libllama for this machine ({edition}). This takes some minutes"
                 self._try(label, build, edition)
-        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        conda = find_conda()
         if conda and self._could_gain("cpu"):
             self._try("Getting libllama from conda-forge", functools.partial(from_conda, conda))
 
-    def _try_release(self, config: Config, editions: list[str]) -> None:
+    def _try_release(self, config: Config) -> None:
         CONSOLE.note("Looking for llama.cpp's latest release")
         try:
             release = Release(config)
@@ -159,7 +176,7 @@ class Installer:
         except ZsmithError as error:
             CONSOLE.warn(f"Going on without the release. {error}")
             return
-        for edition in editions:
+        for edition in self._editions:
             if not self._could_gain(edition, is_newest=True):
                 continue
             failure = TrialRecord(f"archive {release.identity(edition)} {platform.libc_ver()}")
@@ -174,7 +191,10 @@ class Installer:
     def _try(
         self, label: str, put_into: Callable[[Path], object], edition: str = "cpu"
     ) -> Exception | None:
-        """Have a library put into a new folder, and adopt it if it is better. Else say why not."""
+        """Let `put_into` fill a new folder with a library, and adopt that if it is better.
+
+        If it is not adopted, this warns of the error and returns it.
+        """
         CONSOLE.note(label)
         scratch = self._work / "scratch"
         remove_tree(str(scratch))
@@ -193,7 +213,7 @@ class Installer:
         path = library_under(str(staged))
         if not path:
             raise ZsmithError("That holds no libllama.")
-        report = library_report(path, CancelToken(), afresh=True)
+        report = fresh_library_report(path)
         if report.problem:
             raise _CannotLoad(f"That library cannot be used: {report.problem}.")
         if edition != "cpu" and not report.gpus:
@@ -203,14 +223,16 @@ class Installer:
                 f"That library finds no GPU through {edition}{cause}. Check the driver, then run "
                 "`zsmith engine --force`."
             )
-        if report.rank < self.best.rank or (report.rank == self.best.rank and not self.wants_new):
+        is_better = report.rank > self.best.rank
+        wins_a_tie = self.wants_new and report.rank == self.best.rank
+        if not (is_better or wins_a_tie):
             raise ZsmithError(f"That library is no better than {self.best.path}, which stays.")
         self.best = replace_engine(staged, Path(path).relative_to(staged))
         self.has_replaced = True
 
 
 def _finds_no_gpu(edition: str) -> TrialRecord:
-    """Note that an edition was of no use here, so that each install does not fetch it again."""
+    """Return the record that an edition has found no GPU here, which spares another download."""
     return TrialRecord(f"edition {edition}")
 
 
@@ -222,7 +244,7 @@ def replace_engine(staged: Path, library: Path) -> LibraryReport:
         if os.path.lexists(engine):
             engine.rename(old)
         staged.rename(engine)
-        report = library_report(str(engine / library), CancelToken(), afresh=True)
+        report = fresh_library_report(str(engine / library))
         if report.problem:
             engine.rename(staged)
             raise ZsmithError(f"That library cannot be used in {engine}: {report.problem}.")
@@ -241,6 +263,13 @@ def restore_engine() -> None:
         old.unlink()
     else:
         remove_tree(str(old))
+
+
+def find_conda() -> str | None:
+    for name in ("micromamba", "mamba", "conda"):
+        if path := shutil.which(name):
+            return path
+    return None
 
 
 def from_conda(conda: str, target: Path) -> None:

@@ -25,8 +25,10 @@ _EDITIONS = {
     "linux": {"cuda": r"ubuntu-cuda-[\d.]+", "vulkan": "ubuntu-vulkan", "cpu": "ubuntu"},
     "win32": {"cuda": r"win-cuda-[\d.]+", "vulkan": "win-vulkan", "cpu": "win-cpu"},
 }
+# The archives that are built on a newer Ubuntu than the rest, and the glibc that they need.
 _ON_NEW_UBUNTU = r"-ubuntu-(cuda|.*arm64)"
 _NEW_GLIBC = 2, 38
+_UNPACKED_GROWTH = 4  # how many times its own size an archive may take when it is unpacked
 
 
 class Release:
@@ -47,6 +49,7 @@ class Release:
             self._assets.update(self._assets_of("tags/" + quote(tag, safe="")))
 
     def _assets_of(self, release: str) -> dict[str, RemoteFile]:
+        """Fetch the list of a release's files, by their names."""
         with self._downloader.get(f"{self._url}/{release}") as response:
             page = response.read(16_000_000)
         assets = {}
@@ -65,16 +68,22 @@ class Release:
         """List the archives of "cpu", or of a GPU interface, for this system."""
         machine = platform.machine().lower()
         system = _EDITIONS.get(sys.platform, {}).get(edition, sys.platform)
-        pattern = (
-            rf"llama-[^-]+(-bin-{system}-{_ARCHITECTURES.get(machine, machine)}\.(tar\.gz|zip))"
-        )
+        architecture = _ARCHITECTURES.get(machine, machine)
+        # As in llama-b7000-bin-ubuntu-vulkan-x64.tar.gz.
+        pattern = rf"llama-[^-]+(?P<ending>-bin-{system}-{architecture}\.(tar\.gz|zip))"
         # The lowest version of CUDA works with the most drivers.
         for name in sorted(self._assets):
             if found := re.fullmatch(pattern, name):
-                runtimes = (asset for asset in self._assets if asset.startswith("cudart-"))
-                names = [name, *(runtime for runtime in runtimes if runtime.endswith(found[1]))]
-                return [self._assets[name] for name in names]
+                return [self._assets[name], *self._cuda_runtimes(found["ending"])]
         raise ZsmithError(f"llama.cpp has no {edition} archive for {sys.platform} on {machine}.")
+
+    def _cuda_runtimes(self, ending: str) -> list[RemoteFile]:
+        """List the archives with CUDA's own libraries that go with an archive of this ending."""
+        runtimes = []
+        for name, asset in self._assets.items():
+            if name.startswith("cudart-") and name.endswith(ending):
+                runtimes.append(asset)
+        return runtimes
 
     def identity(self, edition: str) -> str:
         """Name an edition's archives by their content."""
@@ -89,14 +98,15 @@ class Release:
         for archive in archives:
             if not re.fullmatch("[0-9a-f]{64}", archive.digest):
                 raise ZsmithError(f"{archive.path} has no SHA-256, so it cannot be verified.")
-        unpacked_size = 4 * sum(archive.size for archive in archives)
+        unpacked_size = _UNPACKED_GROWTH * sum(archive.size for archive in archives)
         check_space(downloads, remaining_bytes(archives, downloads) + unpacked_size)
         folder = target / "lib"
         folder.mkdir(parents=True)
         for archive in archives:
             path = self._downloader.download(archive, downloads)
+            unpack_archive = _unpack_zip if archive.path.endswith(".zip") else _unpack_tar
             try:
-                (_unpack_zip if archive.path.endswith(".zip") else _unpack_tar)(path, folder)
+                unpack_archive(path, folder)
             except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
                 raise ZsmithError(f"{archive.path} cannot be unpacked ({error}).") from None
             finally:
@@ -108,13 +118,17 @@ def _check_c_library(archive: str) -> None:
     name, version = platform.libc_ver()
     if name != "glibc" or not re.search(_ON_NEW_UBUNTU, archive):
         return
-    if tuple(map(int, version.split(".")[:2])) < _NEW_GLIBC:
+    major_and_minor = tuple(map(int, version.split(".")[:2]))
+    if major_and_minor < _NEW_GLIBC:
         needed = ".".join(map(str, _NEW_GLIBC))
         raise ZsmithError(f"{archive} needs glibc {needed}, and this machine has {version}.")
 
 
 def _last_name(path: str) -> str:
-    """The archives are flat. Taking only a member's last name keeps it inside the folder."""
+    """Return a member's name without its folders, so that it cannot land outside ours.
+
+    Nothing is lost by that, since the archives are flat.
+    """
     return PurePosixPath(path.replace("\\", "/")).name
 
 

@@ -31,12 +31,20 @@ def run_step(
     """Run a program in a folder of ours. `progress_in` finds its progress in its last output."""
     environment = {**child_environment(), **variables}
     launch = Launch([str(part) for part in command], environment, str(folder))
-    outputs = [BoundedOutput(0)]
+    outputs = [BoundedOutput(0)]  # an empty one, until the program has started and shares its own
     with showing_progress(label, lambda: progress_in(outputs[-1].last(4000))):
         finished = run_process(launch, None, CancelToken(), limit=1_000_000, share=outputs.append)
     if finished.code:
         log = home_path("cache", "engine.log")
         write_atomically(log, finished.output.encode())
-        lines = finished.output.strip().splitlines() or [f"code {finished.code}"]
-        cause = next((line for line in lines if re.search(r"(?i)\berror\b", line)), lines[-1])
+        cause = _telling_line(finished.output) or f"code {finished.code}"
         raise ZsmithError(f"{label} failed ({one_line(cause, 200)}). Its output is in {log}.")
+
+
+def _telling_line(output: str) -> str:
+    """Return the first line that speaks of an error, or else the last line."""
+    lines = output.strip().splitlines()
+    for line in lines:
+        if re.search(r"(?i)\berror\b", line):
+            return line
+    return lines[-1] if lines else ""

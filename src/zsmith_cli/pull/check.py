@@ -26,7 +26,10 @@ ACTIVITY = "Trying a task of two steps"
 
 
 def self_check(model: Path, settings: Mapping[str, object]) -> str:
-    """Return what a model has got wrong, or nothing. Raises ModelError if it cannot run."""
+    """Give a model the task, and return what it got wrong, or "" if nothing.
+
+    Raises ModelError if the model cannot run.
+    """
     try:
         find_libllama(Config(given=settings))
     except ConfigError:
@@ -45,8 +48,8 @@ def self_check(model: Path, settings: Mapping[str, object]) -> str:
     agent.with_system_prompt("You are a helpful assistant.").with_listener(events.append)
     with showing_progress(ACTIVITY):
         answer = agent.run(QUESTION).text
-    calls = sum(event.kind == "tool_start" for event in events)
+    calls = [event for event in events if event.kind == "tool_start"]
     if calls and ANSWER in re.sub(r"[,\s]", "", answer):
         return ""
-    made = counted(calls, "tool call")
+    made = counted(len(calls), "tool call")
     return f'Asked "{QUESTION}", it made {made} and ended with "{one_line(answer, 120)}".'

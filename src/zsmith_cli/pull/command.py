@@ -39,7 +39,7 @@ DEFAULT_MODEL = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M"
 FALLBACK_MODEL = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_EMBEDDING_MODEL = "lmstudio-community/granite-embedding-107m-multilingual-GGUF:Q8_0"
 PREFERRED_QUANTIZATIONS = ("q4_k_m", "q8_0", "q4_0")
-PART_NUMBER = r"-\d{5}-of-\d{5}(?=\.gguf$)"
+PART_NUMBER = r"-\d{5}-of-\d{5}(?=\.gguf$)"  # as in NAME-00002-of-00003.gguf
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +54,9 @@ def main(options: argparse.Namespace) -> int:
     settings = settings_of(options)
     if options.embedding:
         return pull_embedding(options.source or DEFAULT_EMBEDDING_MODEL, Config(given=settings))
-    model = None if options.source else default_model(settings)
+    model = None
+    if not options.source:
+        model = default_model(settings)
     if not model:
         model = pull(options.source or FALLBACK_MODEL, Config(given=settings))
         if problem := self_check(model, settings):
@@ -68,7 +70,8 @@ def default_model(settings: dict[str, object]) -> Path | None:
     """Pull the default model. Returns None if it cannot be had here, or does not work."""
     try:
         model = pull(DEFAULT_MODEL, Config(given=settings))
-        if not (problem := self_check(model, settings)):
+        problem = self_check(model, settings)
+        if not problem:
             return model
     except ConfigError:  # the other would fare no better
         raise
@@ -80,8 +83,10 @@ def default_model(settings: dict[str, object]) -> Path | None:
 
 
 def repository_and_file(source: str) -> tuple[str, str]:
+    """Split OWNER/NAME:FILE, or a file's URL on Hugging Face, into the repository and the file."""
     source = re.sub(r"^(https://)?(huggingface|hf)\.co/", "", source)
-    name, _, wanted = re.sub(r"/(blob|resolve)/main/", ":", source).partition(":")
+    source = re.sub(r"/(blob|resolve)/main/", ":", source)
+    name, _, wanted = source.partition(":")
     return name, wanted
 
 
@@ -106,6 +111,7 @@ def pull_embedding(source: str, config: Config) -> int:
 
 
 def pull(source: str, config: Config) -> Path:
+    """Download a GGUF, or convert the repository if it has none. Returns the model's path."""
     name, wanted = repository_and_file(source)
     repository = Repository(name, config)
     work = Path(make_private_folder(home_path("models")), ".downloads")
@@ -120,15 +126,19 @@ def choose_gguf(name: str, files: dict[str, RemoteFile], wanted: str) -> list[Re
     """Choose the files of one model, which may be split into numbered parts."""
     models: dict[str, list[RemoteFile]] = {}
     for path in sorted(files):
-        if path.endswith(".gguf") and ("mmproj" not in path.lower() or path == wanted):
-            models.setdefault(re.sub(PART_NUMBER, "", path), []).append(files[path])
+        is_projector = "mmproj" in path.lower()  # the vision half of another file's model
+        if is_projector and path != wanted:
+            continue
+        if path.endswith(".gguf"):
+            whole_name = re.sub(PART_NUMBER, "", path)
+            models.setdefault(whole_name, []).append(files[path])
     wanted = re.sub(PART_NUMBER, "", wanted)
     if wanted in models:
         return models[wanted]
-    for part in [wanted.lower()] if wanted else [*PREFERRED_QUANTIZATIONS, ""]:
-        matches = [path for path in models if part in path.lower()]
-        ending = rf"[-._]{re.escape(part)}\.gguf$"  # Q6_K beside Q6_K_XL, and F16 beside BF16
-        matches = [path for path in matches if re.search(ending, path.lower())] or matches
+    # The empty part comes last, and takes a repository's only model.
+    parts = [wanted.lower()] if wanted else [*PREFERRED_QUANTIZATIONS, ""]
+    for part in parts:
+        matches = paths_with(part, list(models))
         if len(matches) == 1:
             return models[matches[0]]
     raise ZsmithError(
@@ -137,7 +147,20 @@ def choose_gguf(name: str, files: dict[str, RemoteFile], wanted: str) -> list[Re
     )
 
 
+def paths_with(part: str, paths: list[str]) -> list[str]:
+    """List the paths whose names end in this part, or else those that contain it.
+
+    That tells Q6_K from Q6_K_XL, and F16 from BF16.
+    """
+    ending = rf"[-._]{re.escape(part)}\.gguf$"
+    exact = [path for path in paths if re.search(ending, path.lower())]
+    if exact:
+        return exact
+    return [path for path in paths if part in path.lower()]
+
+
 def pull_gguf(repository: Repository, parts: list[RemoteFile], work: Path) -> Path:
+    """Download the parts that are missing from the folder above `work`, and return the first."""
     targets = {part: work.parent / re.split(r"[/\\]", part.path)[-1] for part in parts}
     missing = [part for part in parts if not part.matches(targets[part])]
     for part in missing:

@@ -21,10 +21,16 @@ CONTROL_TOKEN = 3
 USER_DEFINED_TOKEN = 4
 NO_ROPE_INTERVAL = 4  # llama.cpp leaves the rotary embedding out of SmolLM3's every fourth layer
 TEMPLATE_FILE = "chat_template.jinja"
+GGUF_VERSION = 3
+# GGUF's types of values. Each type of a single number comes with its code for `struct`.
 VALUE_TYPES = {bool: (7, "?"), int: (4, "I"), float: (6, "f")}
 INT32_TYPE = 5
 STRING_TYPE = 8
 ARRAY_TYPE = 9
+HEADER_SIZE_BYTES = 8  # a safetensors file starts with the size of its JSON header
+LARGEST_HEADER = 100_000_000
+# As in model.norm.weight and model.layers.3.mlp.up_proj.weight.
+TENSOR_NAME = r"(?:model\.layers\.(?P<layer>\d+)\.)?(?P<name>.+)\.weight"
 TENSOR_NAMES = {
     "model.embed_tokens": "token_embd",
     "model.norm": "output_norm",
@@ -67,7 +73,7 @@ FAMILIES = {
 
 
 class Tensor(NamedTuple):
-    """`start` and `end` are offsets in the safetensors file."""
+    """A tensor under its GGUF name. `start` and `end` are offsets in the safetensors file."""
 
     name: str
     shape: list[int]
@@ -80,7 +86,8 @@ class Tensor(NamedTuple):
 
     @property
     def written_size(self) -> int:
-        return (self.end - self.start) * (2 if self.is_vector else 1)
+        size = self.end - self.start
+        return 2 * size if self.is_vector else size  # a vector is widened to F32
 
 
 def family_of(config: dict[str, Any]) -> Family | None:
@@ -88,7 +95,8 @@ def family_of(config: dict[str, Any]) -> Family | None:
     extras = ("rope_scaling", "attention_bias", "mlp_bias", "use_sliding_window")
     if any(config.get(key) for key in extras):
         return None
-    if (config.get("torch_dtype") or config.get("dtype")) != "bfloat16":
+    dtype = config.get("torch_dtype") or config.get("dtype")
+    if dtype != "bfloat16":
         return None
     if config.get("no_rope_layer_interval", NO_ROPE_INTERVAL) != NO_ROPE_INTERVAL:
         return None
@@ -102,19 +110,28 @@ def convert(name: str, family: Family, sources: dict[str, Path], target: Path) -
         **model_metadata(name, family, config),
         **tokenizer_metadata(family, config, sources),
     }
-    shards = {
-        path: read_tensors(path) for file, path in sources.items() if file.endswith(".safetensors")
-    }
+    shards = {}
+    for file, path in sources.items():
+        if file.endswith(".safetensors"):
+            shards[path] = read_tensors(path)
+    all_tensors = []
+    for tensors in shards.values():
+        all_tensors += tensors
     with target.open("wb") as output:
-        write_header(output, metadata, [tensor for shard in shards.values() for tensor in shard])
+        write_header(output, metadata, all_tensors)
         for path, tensors in shards.items():
             with path.open("rb") as shard:
                 for tensor in tensors:
                     shard.seek(tensor.start)
                     data = shard.read(tensor.end - tensor.start)
-                    output.write(bytes(-output.tell() % ALIGNMENT))
+                    output.write(padding_after(output.tell()))
                     output.writelines(tensor_data(tensor, data, config))
-        output.write(bytes(-output.tell() % ALIGNMENT))
+        output.write(padding_after(output.tell()))
+
+
+def padding_after(size: int) -> bytes:
+    """Return the zeros that bring so many bytes up to a multiple of the alignment."""
+    return bytes(-size % ALIGNMENT)
 
 
 def model_metadata(name: str, family: Family, config: dict[str, Any]) -> dict[str, Any]:
@@ -141,10 +158,9 @@ def tokenizer_metadata(
         ids[added["content"]] = added["id"]
         types[added["content"]] = CONTROL_TOKEN if added["special"] else USER_DEFINED_TOKEN
     tokens = sorted(ids, key=ids.__getitem__)
-    merges = [
-        merge if isinstance(merge, str) else " ".join(merge)
-        for merge in tokenizer["model"]["merges"]
-    ]
+    merges = []
+    for merge in tokenizer["model"]["merges"]:  # each is "a b" or ["a", "b"]
+        merges.append(merge if isinstance(merge, str) else " ".join(merge))
     metadata = {
         "tokenizer.ggml.model": "gpt2",
         "tokenizer.ggml.pre": family.pre_tokenizer,
@@ -170,24 +186,33 @@ def chat_template(sources: dict[str, Path]) -> str:
 def read_tensors(shard: Path) -> list[Tensor]:
     """List the tensors of one safetensors file, under their GGUF names."""
     with shard.open("rb") as file:
-        (size,) = struct.unpack("<Q", file.read(8))
-        entries = json.loads(file.read(min(size, 100_000_000)))
+        (size,) = struct.unpack("<Q", file.read(HEADER_SIZE_BYTES))
+        entries = json.loads(file.read(min(size, LARGEST_HEADER)))
     entries.pop("__metadata__", None)
+    data_start = HEADER_SIZE_BYTES + size
     tensors = []
     for source, entry in entries.items():
-        parts = re.fullmatch(r"(?:model\.layers\.(\d+)\.)?(.+)\.weight", source)
-        if not parts or parts[2] not in TENSOR_NAMES or entry["dtype"] != "BF16":
+        name = gguf_tensor_name(source)
+        if not name or entry["dtype"] != "BF16":
             raise ZsmithError(f"Cannot convert the tensor {source}. Pull a GGUF of this model.")
-        layer = f"blk.{parts[1]}." if parts[1] else ""
-        start, end = (8 + size + offset for offset in entry["data_offsets"])
-        tensors.append(
-            Tensor(f"{layer}{TENSOR_NAMES[parts[2]]}.weight", entry["shape"], start, end)
-        )
+        start, end = entry["data_offsets"]
+        tensors.append(Tensor(name, entry["shape"], data_start + start, data_start + end))
     return tensors
 
 
+def gguf_tensor_name(source: str) -> str | None:
+    """Translate a tensor's name in safetensors, or return None if it is unknown."""
+    found = re.fullmatch(TENSOR_NAME, source)
+    if not found or found["name"] not in TENSOR_NAMES:
+        return None
+    name = TENSOR_NAMES[found["name"]]
+    if found["layer"]:
+        return f"blk.{found['layer']}.{name}.weight"
+    return f"{name}.weight"
+
+
 def write_header(output: BinaryIO, metadata: dict[str, Any], tensors: list[Tensor]) -> None:
-    output.write(b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata)))
+    output.write(b"GGUF" + struct.pack("<IQQ", GGUF_VERSION, len(tensors), len(metadata)))
     for key, value in metadata.items():
         output.write(packed_string(key) + packed_value(value))
     offset = 0
@@ -196,7 +221,7 @@ def write_header(output: BinaryIO, metadata: dict[str, Any], tensors: list[Tenso
         kind = F32 if tensor.is_vector else BF16
         output.write(packed_string(tensor.name))
         output.write(struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, kind, offset))
-        offset += tensor.written_size + -tensor.written_size % ALIGNMENT
+        offset += tensor.written_size + len(padding_after(tensor.written_size))
 
 
 def packed_string(text: str) -> bytes:
@@ -216,6 +241,7 @@ def packed_value(value: Any) -> bytes:
 
 
 def tensor_data(tensor: Tensor, data: bytes, config: dict[str, Any]) -> Iterator[bytes]:
+    """Yield a tensor's bytes as llama.cpp wants them."""
     if tensor.is_vector:  # llama.cpp wants norms in F32, of which BF16 is the upper half
         wide = bytearray(2 * len(data))
         wide[2::4] = data[0::2]

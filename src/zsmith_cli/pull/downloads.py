@@ -26,10 +26,11 @@ from zsmith import (
 from ..terminal.progress import showing_progress
 
 MOST_STALLED_ATTEMPTS = 3
+SHA1_DIGITS = 40
 
 
 class RemoteFile(NamedTuple):
-    """`digest` is a SHA-256, or git's SHA-1 of a small file."""
+    """A file to download. `digest` is a SHA-256, or git's SHA-1 of a small file."""
 
     path: str
     size: int
@@ -37,10 +38,13 @@ class RemoteFile(NamedTuple):
     url: str
 
     def matches(self, local: Path) -> bool:
+        """Say whether a local file has this size and digest."""
         if not local.is_file() or local.stat().st_size != self.size:
             return False
-        is_blob = len(self.digest) == 40
-        state = hashlib.sha1(b"blob %d\0" % self.size) if is_blob else hashlib.sha256()
+        if len(self.digest) == SHA1_DIGITS:
+            state = hashlib.sha1(b"blob %d\0" % self.size)
+        else:
+            state = hashlib.sha256()
         with showing_progress(f"{self.path}: checking"), local.open("rb") as file:
             while chunk := file.read(1 << 20):
                 state.update(chunk)
@@ -48,7 +52,7 @@ class RemoteFile(NamedTuple):
 
 
 class Downloader:
-    """Its errors name the `subject`. Where access is refused, they end in `advice`."""
+    """Fetches pages and files. Its errors name the `subject`, and a refusal ends in `advice`."""
 
     def __init__(
         self, config: Config, subject: str, advice: str, headers: Mapping[str, str] | None = None
@@ -62,7 +66,10 @@ class Downloader:
 
     @contextlib.contextmanager
     def get(self, url: str, offset: int = 0) -> Iterator[HttpResponse]:
-        headers = {**self._headers, "Range": f"bytes={offset}-"} if offset else self._headers
+        """Open a URL, from the byte `offset` on. Raises ZsmithError unless the server sends it."""
+        headers = dict(self._headers)
+        if offset:
+            headers["Range"] = f"bytes={offset}-"
         with self._client.open("GET", url, self._timeouts, CancelToken(), headers) as response:
             if response.status == 401 and self._headers.pop("Authorization", ""):
                 # An expired login is refused even where none is needed.
@@ -86,7 +93,8 @@ class Downloader:
         def describe() -> str:
             done = size_of(partial)
             speed = readable_size(max(done - start, 0) / (time.monotonic() - started))
-            return f"{done * 100 // max(file.size, 1)}% of {readable_size(file.size)}, {speed}/s"
+            percent = done * 100 // max(file.size, 1)
+            return f"{percent}% of {readable_size(file.size)}, {speed}/s"
 
         with showing_progress(file.path, describe):
             self._complete(file, partial)
@@ -98,6 +106,7 @@ class Downloader:
         return partial
 
     def _complete(self, file: RemoteFile, partial: Path) -> None:
+        """Download the rest of a file. It tries again, unless several attempts add nothing."""
         stalled = 0
         while (before := size_of(partial)) < file.size:
             try:
@@ -110,9 +119,11 @@ class Downloader:
                 time.sleep(stalled)
 
     def _append(self, file: RemoteFile, partial: Path) -> None:
+        """Make one attempt at the rest of a file."""
         done = size_of(partial)
         with self.get(file.url, done) as response:
-            done = done if response.status == 206 else 0  # a server may ignore the range
+            if response.status != 206:  # a server may ignore the range
+                done = 0
             with partial.open("ab" if done else "wb") as output:
                 for chunk in response.chunks():
                     done += output.write(chunk)

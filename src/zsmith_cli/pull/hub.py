@@ -28,7 +28,8 @@ def _saved_token() -> str:
     """Return the token that `hf auth login` has stored, or an empty text."""
     cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     home = os.environ.get("HF_HOME") or os.path.join(cache, "huggingface")
-    return small_text(absolute_path(os.environ.get("HF_TOKEN_PATH") or os.path.join(home, "token")))
+    path = os.environ.get("HF_TOKEN_PATH") or os.path.join(home, "token")
+    return small_text(absolute_path(path))
 
 
 class Repository:
@@ -36,7 +37,8 @@ class Repository:
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
             raise ConfigError(f"{name!r} is not a repository. Write OWNER/NAME or OWNER/NAME:FILE.")
         self.name = name
-        self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        endpoint = os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
+        self._endpoint = endpoint.rstrip("/")
         try:
             split_url(self._endpoint)
         except ValueError as error:
@@ -48,6 +50,7 @@ class Repository:
         self._downloader = Downloader(config, name, NO_ACCESS_ADVICE, headers)
 
     def files(self) -> dict[str, RemoteFile]:
+        """List all files by their paths. Links to further pages count only within the endpoint."""
         found: list[RemoteFile] = []
         url = f"{self._endpoint}/api/models/{self.name}/tree/main?recursive=true"
         while url.startswith(self._endpoint + "/"):
@@ -67,8 +70,8 @@ class Repository:
 
     def _file_of(self, entry: Json) -> RemoteFile:
         url = f"{self._endpoint}/{self.name}/resolve/main/{quote(entry['path'])}"
-        digest = (entry.get("lfs") or entry)["oid"]
-        return RemoteFile(entry["path"], int(entry["size"]), digest, url)
+        content = entry.get("lfs") or entry  # a large file's own oid is that of its LFS pointer
+        return RemoteFile(entry["path"], int(entry["size"]), content["oid"], url)
 
     def download(self, file: RemoteFile, folder: Path) -> Path:
         return self._downloader.download(file, folder)

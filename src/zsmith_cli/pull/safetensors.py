@@ -32,7 +32,10 @@ FILE_TYPES = {"Q4_0": 2, "Q8_0": 7, "Q4_K_M": 15}  # llama.cpp's numbers
 def pull_safetensors(
     repository: Repository, files: dict[str, RemoteFile], wanted: str, work: Path, config: Config
 ) -> Path:
-    """`wanted` may name a quantization. `work` is a folder inside the one for models."""
+    """Make a GGUF from a repository's safetensors, and return its path.
+
+    `wanted` may name a quantization. `work` is a folder inside the one for models.
+    """
     name = repository.name.partition("/")[2]
     family = convertible_family(repository, files, work)
     quantization = wanted.upper() or family.quantization
@@ -47,7 +50,9 @@ def pull_safetensors(
     library = quantizing_library(config)
     unquantized = work.parent / f"{name}-BF16.gguf"
     if is_whole(unquantized):  # from a pull without libllama
-        return quantized(library, unquantized, target, quantization) if library else unquantized
+        if not library:
+            return unquantized
+        return quantized(library, unquantized, target, quantization)
     converted = work / unquantized.name
     if not is_whole(converted):  # it stays if quantizing fails, so that nothing is fetched twice
         download_and_convert(repository, files, family, converted)
@@ -81,6 +86,7 @@ def weight_files(files: dict[str, RemoteFile]) -> list[RemoteFile]:
 
 
 def quantizing_library(config: Config) -> str | None:
+    """Return the libllama to quantize with. If there is none, warn and return None."""
     try:
         return find_libllama(config)
     except ConfigError as error:
@@ -96,7 +102,8 @@ def download_and_convert(
     work = target.parent
     weights = weight_files(files)
     size = sum(file.size for file in weights)
-    needed = [files[path] for path in (*DESCRIBING_FILES, TEMPLATE_FILE) if path in files] + weights
+    needed = [files[path] for path in (*DESCRIBING_FILES, TEMPLATE_FILE) if path in files]
+    needed += weights
     check_space(work, remaining_bytes(needed, work) + size)  # both forms exist side by side
     CONSOLE.note(f"Downloading {repository.name} ({readable_size(size)})")
     sources = {file.path: repository.download(file, work) for file in needed}
@@ -130,7 +137,9 @@ def finish(made: Path, target: Path) -> Path:
 
 
 def is_whole(model: Path) -> bool:
-    return size_note(model).exists() and size_note(model).read_text() == str(size_of(model))
+    """Say whether a model has the size that was noted when it was made."""
+    note = size_note(model)
+    return note.exists() and note.read_text() == str(size_of(model))
 
 
 def size_note(model: Path) -> Path:

@@ -18,7 +18,6 @@ from zsmith import (
     CONSOLE,
     NEEDS_POPPLER,
     SETTINGS,
-    CancelToken,
     Config,
     ConfigError,
     Conversation,
@@ -37,31 +36,31 @@ from zsmith import (
     choose_model,
     did_you_mean,
     embedding_model,
-    gpu_interfaces,
     helper_path,
     home_path,
     installed_languages,
-    installed_libraries,
     is_secret_key,
     key_variables,
     keys_like,
-    library_report,
-    named_libllama,
     ocr_languages,
     open_model,
     pdf_reader,
+    probe_libllama_candidates,
     proxy_for,
     setting_of,
     settings_of,
     split_url,
     tls_context,
-    unusable_library,
 )
 
 from .trials import sandbox_trial, tool_call_trial
 
 PROBLEM = "problem: "
 PLAIN_VALUE = r"true|false|[\d.]{0,9}"  # which can be no secret
+URL_SECRETS = r"""(?x)
+      (?<=://) [^/@]* (?=@)   # the user and the password
+    | (?<=\?) .+              # the query
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     config = Config(options.agent, settings_of(options))
-    problems = 0
+    has_problem = False
     sections = dict(SECTIONS)
     if options.test:
         sections["Settings"] = lambda config: settings(config, shows_texts=False)
@@ -82,10 +81,12 @@ def main(options: argparse.Namespace) -> int:
         sections["A tool call"] = lambda _: tool_call_trial(options.agent, settings_of(options))
     for title, section in sections.items():
         lines = list(reported(section, config))
-        problems += sum(line.startswith(PROBLEM) for line in lines)
-        text = "\n  ".join([title, *(line.replace("\n", "\n  ") for line in lines)])
+        if any(line.startswith(PROBLEM) for line in lines):
+            has_problem = True
+        text = "\n".join([title, *lines])
+        text = text.replace("\n", "\n  ")  # indents all but the title
         CONSOLE.answer(without_home(text) if options.test else text)
-    return 1 if problems else 0
+    return 1 if has_problem else 0
 
 
 def without_home(text: str) -> str:
@@ -94,6 +95,7 @@ def without_home(text: str) -> str:
 
 
 def reported(section: Callable[[Config], Iterator[str]], config: Config) -> Iterator[str]:
+    """Yield a section's lines. An error ends the section, and becomes its last line."""
     try:
         yield from section(config)
     except ZsmithError as error:
@@ -105,7 +107,8 @@ def installation(config: Config) -> Iterator[str]:
     yield f"Python {platform.python_version()} at {sys.executable}"
     yield f"system: {platform.platform()}"
     yield f"home: {home_path()}, agent: {config.agent}"
-    yield f"folder: {config.folder} ({'trusted' if config.trusts_folder else 'not trusted'})"
+    trust = "trusted" if config.trusts_folder else "not trusted"
+    yield f"folder: {config.folder} ({trust})"
 
 
 def model(config: Config) -> Iterator[str]:
@@ -118,22 +121,32 @@ def model(config: Config) -> Iterator[str]:
         yield f"file: {opened.options.model}"
     elif isinstance(opened, RemoteModel):
         target = opened.target
-        yield f"{target.model} over {target.wire} at {target.url.partition('?')[0]}"
+        address, _, _query = target.url.partition("?")
+        yield f"{target.model} over {target.wire} at {address}"
         yield f"key: from {target.key_source}" if target.key() else "key: none is sent"
         yield f"capabilities: {' '.join(target.traits.capabilities()) or 'none known'}"
         proxy = proxy_for(split_url(target.url)[0])
-        yield f"proxy: {proxy.address if proxy else 'none, the connection is direct'}"
+        if proxy:
+            yield f"proxy: {proxy.address}"
+        else:
+            yield "proxy: none, the connection is direct"
 
 
 def settings(config: Config, shows_texts: bool = True) -> Iterator[str]:
-    keys = sorted({*config.given_keys(), *(key for key in SETTINGS if config.find(key))})
+    """Yield each setting that is set, with its origin, and what is wrong with any of them.
+
+    Without `shows_texts`, only the model, numbers and flags are shown with their values.
+    """
+    keys = set(config.given_keys())
+    keys.update(key for key in SETTINGS if config.find(key))
     variables = {name for name in os.environ if name.startswith("ZSMITH_")} - {"ZSMITH_HOME"}
-    for key in keys:
+    for key in sorted(keys):
         value, origin = config.find(key) or ("", "")
         variables -= set(key_variables(key))
         if setting_of(key) in SETTINGS:
-            is_shown = shows_texts or key == "model" or re.fullmatch(PLAIN_VALUE, value)
-            yield f"{key}={masked(key, value) if is_shown else '...'}  ({origin})"
+            is_harmless = key == "model" or re.fullmatch(PLAIN_VALUE, value)
+            shown = masked(key, value) if shows_texts or is_harmless else "..."
+            yield f"{key}={shown}  ({origin})"
             yield from value_problems(key, config)
         else:  # its value is not shown: it may be a secret under a misspelt name
             yield f"{PROBLEM}{key} in {origin} is not a key.{did_you_mean(key, keys_like(key))}"
@@ -173,14 +186,21 @@ def read_by_kind(key: str, config: Config) -> None:
 
 
 def masked(key: str, value: str) -> str:
+    """Return a setting's value without its secrets."""
     is_variable_name = key.endswith("_env") and re.fullmatch(r"[A-Z0-9_]+", value)
-    if value and is_secret_key(key.removesuffix("_env")) and not is_variable_name:
+    is_secret = is_secret_key(key.removesuffix("_env")) and not is_variable_name
+    if value and is_secret:
         return f"(hidden, {len(value)} characters)"
-    return re.sub(r"(?<=://)[^/@]*(?=@)|(?<=\?).+", "...", value) if "://" in value else value
+    if "://" in value:
+        return re.sub(URL_SECRETS, "...", value)
+    return value
 
 
 def described_variable(name: str) -> str:
-    known = [variable for key in SETTINGS for variable in key_variables(key.replace("*", "any"))]
+    """Describe a ZSMITH_ variable that no listed setting has taken. It may be misspelt."""
+    known: list[str] = []
+    for key in SETTINGS:
+        known += key_variables(key.replace("*", "any"))
     patterns = [variable.replace("_ANY", "_.+") for variable in known]
     if any(re.fullmatch(pattern, name) for pattern in patterns):
         return f"${name} is set"
@@ -194,8 +214,11 @@ def certificates(config: Config) -> Iterator[str]:
     paths = ssl.get_default_verify_paths()
     count = context.cert_store_stats()["x509_ca"]
     yield f"{count} authorities; {ssl.OPENSSL_VERSION}"
-    yield f"system store: {paths.cafile or paths.capath or 'none'}"
-    yield from (f"${name}: {os.environ[name]}" for name in CA_VARIABLES if os.environ.get(name))
+    store = paths.cafile or paths.capath
+    yield f"system store: {store or 'none'}"
+    for name in CA_VARIABLES:
+        if path := os.environ.get(name):
+            yield f"${name}: {path}"
     if not count and not paths.capath:
         yield PROBLEM + "no authority is trusted. Install ca-certificates, or set http.ca.file."
 
@@ -205,23 +228,21 @@ def proxies(_config: Config) -> Iterator[str]:
 
     kinds = "http", "https", "all", "no"
     found = {kind: url for kind, url in getproxies().items() if kind in kinds}
-    yield from (f"{kind}: {re.sub(r'[^/]*@', '...@', url)}" for kind, url in sorted(found.items()))
+    for kind, url in sorted(found.items()):
+        without_login = re.sub(r"[^/]*@", "...@", url)
+        yield f"{kind}: {without_login}"
     if not found:
         yield "none"
 
 
 def libllama(config: Config) -> Iterator[str]:
-    named = named_libllama(config)
-    if named:
-        reports = [library_report(named, CancelToken(), afresh=True)]
-    else:
-        reports = installed_libraries(afresh=True)
+    reports = probe_libllama_candidates(config)
     if not reports:
         yield "not found; only local models need it (`zsmith engine`)"
         return
     best, *others = reports
     if best.problem:
-        yield PROBLEM + str(unusable_library(best.path, best.problem))
+        yield PROBLEM + str(best.error)
     else:
         yield from described_library(best)
     for other in others:
@@ -239,29 +260,29 @@ def described_library(report: LibraryReport) -> Iterator[str]:
         yield report.slowness
     if report.gpu_problem:
         yield f"Its GPU cannot be used: {report.gpu_problem}. Update the driver."
-    elif gpu_interfaces() and not report.gpus:
+    elif report.misses_a_gpu:
         yield "This machine seems to have a GPU. `zsmith engine` looks for a library that uses it."
 
 
 def documents(config: Config) -> Iterator[str]:
     """Say which helpers are there. None is needed, so a missing one is no problem."""
-    if helper_path("pdftotext"):
-        yield f"PDF: {helper_path('pdftotext')}"
+    if pdftotext := helper_path("pdftotext"):
+        yield f"PDF: {pdftotext}"
     elif pdf_reader():
         yield f"PDF: pypdf. For columns, tables and scans, install {NEEDS_POPPLER}"
     else:
         yield f"PDF: missing. Install {NEEDS_POPPLER}, or `pip install pypdf`"
-    if helper_path("tesseract"):
+    if tesseract := helper_path("tesseract"):
         installed = installed_languages(config)
         try:
             languages = ", ".join(ocr_languages(config, installed))
-            yield f"scans and pictures: {helper_path('tesseract')}, in {languages}"
+            yield f"scans and pictures: {tesseract}, in {languages}"
         except UnreadableDocument as error:
             yield f"{PROBLEM}{error}."
     else:
         yield "scans and pictures: missing. Install tesseract (the package tesseract-ocr)"
-    older = helper_path("soffice") or "missing. Install LibreOffice"
-    yield f".doc, .xls, .ppt, .rtf and OpenDocument: {older}"
+    libre_office = helper_path("soffice") or "missing. Install LibreOffice"
+    yield f".doc, .xls, .ppt, .rtf and OpenDocument: {libre_office}"
     if config.text("documents.embedding.model").lower() == "none":
         yield "search by meaning: switched off by documents.embedding.model"
     else:

@@ -23,10 +23,13 @@ def sandbox_trial(config: Config) -> Iterator[str]:
     """Report on each mechanism of this system. Raises if none works though one should."""
     names = [name for name, (system, _) in SANDBOX_MECHANISMS.items() if system == sys.platform]
     for name in names:
-        yield f"{name}: {mechanism_problem(name) or 'works, and stops a forbidden read and write'}"
+        verdict = mechanism_problem(name) or "works, and stops a forbidden read and write"
+        yield f"{name}: {verdict}"
     chosen = sandbox_mechanism(config)
     yield f"in use: {chosen or 'none, so commands run with your rights'}"
-    if names and not chosen and config.text("confine.mode").lower() != "off":
+    if chosen or not names:
+        return
+    if config.text("confine.mode").lower() != "off":
         raise ZsmithError("No sandbox works. On Linux, install bubblewrap.")
 
 
@@ -43,7 +46,8 @@ def tool_call_trial(name: str | None, settings: Mapping[str, object]) -> Iterato
     with Agent(name, tools=[locker_number], config=quiet, max_iterations=3) as agent:
         agent.with_system_prompt("You are a helpful assistant.")
         result = agent.run("What is the number of my locker?")
-    yield f"{result.model}: {describe_seconds(result.duration)}, {sum(result.usage[:2]):,} tokens"
+    tokens = result.usage.input_tokens + result.usage.output_tokens
+    yield f"{result.model}: {describe_seconds(result.duration)}, {tokens:,} tokens"
     if number not in result.text.replace(",", ""):
         fault = "did not use the tool's result" if result.calls else "did not call the tool"
         raise ZsmithError(f"The model {fault}. It said: {one_line(result.text, 200)}")

@@ -56,6 +56,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _listed(key: str) -> list[str]:
+    """Return the folders that a key of the user's own settings lists."""
     return split_list(read_properties(home_path("app.properties")).get(key, ""))
 
 
@@ -67,13 +68,17 @@ def _without(folder: str, entries: list[str]) -> list[str]:
     return [entry for entry in entries if os.path.realpath(absolute_path(entry)) != folder]
 
 
+def _not_covering(folder: str, entries: list[str]) -> list[str]:
+    return [entry for entry in entries if not lies_in(folder, [entry])]
+
+
 def _trust(folder: str) -> None:
     """Store the folder with the other trusted ones, and lift each withdrawal that covers it."""
     if not os.path.isdir(folder):
         raise ConfigError(f"There is no folder {folder}.")
     _change(KEY, lambda entries: [*_without(folder, entries), folder])
     if lies_in(folder, _listed(WITHDRAWN_KEY)):
-        _change(WITHDRAWN_KEY, lambda entries: [x for x in entries if not lies_in(folder, [x])])
+        _change(WITHDRAWN_KEY, lambda entries: _not_covering(folder, entries))
     for path, read in _settings_in(folder):
         if not (os.path.isfile(path) and may_read_from(folder, path, is_trusted=True)):
             continue
@@ -98,7 +103,7 @@ def _settings_in(folder: str) -> Iterator[tuple[str, EntryReader]]:
 
 
 def _stop_trusting(folder: str) -> None:
-    """Store only the other folders. Raises ConfigError if one of them still covers this one."""
+    """Take a folder off the trusted list. Raises ConfigError if another there still covers it."""
     _change(KEY, lambda entries: _without(folder, entries))
     if is_trusted(folder, _listed(KEY)):
         raise ConfigError(f"{folder} lies in another trusted folder. See `zsmith trust --list`.")
