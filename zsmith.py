@@ -981,7 +981,9 @@ def overlap_scores(
 
     The fewer candidates have a stem, the more it counts.
     """
-    spread = collections.Counter(stem for stems in candidates.values() for stem in stems)
+    spread: collections.Counter[str] = collections.Counter()
+    for stems in candidates.values():
+        spread.update(stems.keys())
     scores = dict.fromkeys(candidates, 0.0)
     for key, stems in candidates.items():
         for stem, weight in stems.items():
@@ -3150,7 +3152,8 @@ def given_prompt(options: argparse.Namespace, encoding: str, default: str = "") 
     """
     typed = " ".join(options.prompt)
     piped = _piped_input(encoding, has_prompt=bool(typed or default))
-    prompt = "\n\n".join(part for part in (typed, piped) if part.strip()) or default
+    parts = [part for part in (typed, piped) if part.strip()]
+    prompt = "\n\n".join(parts) or default
     if not prompt:
         options.parser.error("give a prompt, or pipe one in")
     return prompt
@@ -3522,9 +3525,10 @@ def users_text_of(path: str) -> str | None:
         if any(is_inside(path, place) for place in baseline["places"]):
             return str(baseline["settings"].get(path, ""))
     is_a_planted_copy = os.path.exists(_planted_mark(settings_text(path)))
-    if is_a_planted_copy or any(map(os.path.isdir, map(_write_log_of, upwards(path)))):
+    if is_a_planted_copy:
         return ""
-    return None
+    was_writable = any(os.path.isdir(_write_log_of(place)) for place in upwards(path))
+    return "" if was_writable else None
 
 
 def _planted_mark(text: str) -> str:
@@ -3551,7 +3555,10 @@ def stored_baseline(folder: str) -> Json | None:
 
 
 def _write_log_of(place: str) -> str:
-    """Return the folder of a `zsmith-writes` log. It has times alone, so it clears no file."""
+    """Return the folder in which version 0.2 logged that commands could write to a place.
+
+    The log has only times, so it cannot show that a file there is the user's.
+    """
     return home_path("approvals", "writes", text_digest(ascii(place))[:32])
 
 
@@ -3566,7 +3573,10 @@ def retire_write_log(place: str, settings_files: Iterable[str]) -> None:
 @contextlib.contextmanager
 def noting_file_writes(root: str, paths: Iterable[str]) -> Iterator[None]:
     """Note the settings that a file tool is about to change, by writing to these real paths."""
-    affected = {name: settings_text(name) for path in paths for name in _settings_at(path, root)}
+    affected = {}
+    for path in paths:
+        for name in _settings_at(path, root):
+            affected[name] = settings_text(name)
     try:
         for name, before in affected.items():
             note_planted(name, before, is_new_text=False)
@@ -3586,7 +3596,8 @@ def _settings_at(path: str, root: str) -> Iterator[str]:
         if not is_inside(folder, real_root):
             return
         names = [*FOLDER_SETTINGS, *(f"{agent}/app.properties" for agent in names_in(folder))]
-        for link in (os.path.join(folder, name) for name in names):
+        for name in names:
+            link = os.path.join(folder, name)
             if os.path.islink(link) and os.path.realpath(link) == path:
                 yield link
 
@@ -4358,10 +4369,9 @@ class Config:
                 if guess:
                     CONSOLE.warn_once(f"{key} in {file.path} is not a key.{guess}")
             for key, value in file.values.items():
-                is_quoted = (
-                    len(value) > 1 and value[0] == value[-1] == '"' and value.count('"') == 2
-                )
-                if is_quoted and key not in unknown and not re.search(_KEYS_THAT_TAKE_QUOTES, key):
+                if key in unknown or re.search(_KEYS_THAT_TAKE_QUOTES, key):
+                    continue
+                if re.fullmatch(r'"[^"]*"', value):
                     CONSOLE.warn_once(f"The quotes of {key} in {file.path} are part of its value.")
 
     def _name_from_settings(self) -> str:
@@ -9273,7 +9283,8 @@ def _printed_credentials(command: KeyCommand, source: str) -> AwsCredentials:
 def _checked_credentials(parts: list[str], source: str) -> AwsCredentials:
     credentials = AwsCredentials(*(part.strip() for part in parts))
     whole = "".join(credentials)
-    if not (credentials.key_id and credentials.secret and whole.isascii() and whole.isprintable()):
+    is_plain = whole.isascii() and whole.isprintable()
+    if not (credentials.key_id and credentials.secret and is_plain):
         raise AuthError(f"The key in {source} is incomplete or damaged. Copy it again.")
     return credentials
 
@@ -14144,7 +14155,9 @@ class ThinkSplitter:
 
 def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
     """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
-    end = None if reasoning or "<think>" in text else re.search(_STRAY_THINK_END, text)
+    if reasoning or "<think>" in text:
+        return reasoning, text
+    end = re.search(_STRAY_THINK_END, text)
     return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
 
 
@@ -14831,15 +14844,16 @@ class Generation:
 
     def _next_token(self, row: int) -> tuple[int | None, float]:
         """Return the token to take, or None to end the reply, and its logprob if it was weighed."""
+        token = None
         if self._follower is None:
             token = self._sampler.propose(row)
             self._constrain_at(self._piece_text(token))  # this may start the grammar
-        elif not self._is_weighed:
-            token = self._sampler.propose(row)
         if self._follower and self._is_weighed:
             if weighed := self._weighed_token(row):
                 self._sampler.accept(weighed.token)
                 return weighed
+            token = None
+        if token is None:
             token = self._sampler.propose(row)
         if self._sampler.accept(token):
             return token, _UNRANKED_LOGPROB
@@ -17284,8 +17298,10 @@ def _from_anthropic(block: Json) -> Json:
 
 def _anthropic_sources(block: Json) -> list[tuple[str, str]]:
     """Return the title and URL of each page that a block found or cites."""
-    found = block.get("content") if block["type"] == "web_search_tool_result" else None
-    pages = found if isinstance(found, list) else block.get("citations") or ()
+    pages = block.get("citations") or ()
+    # The content of a search that has failed is an error, and no list.
+    if block["type"] == "web_search_tool_result" and isinstance(block.get("content"), list):
+        pages = block["content"]
     return [(page.get("title") or "", page["url"]) for page in pages if page.get("url")]
 
 
@@ -17558,8 +17574,9 @@ class GeminiWire(Wire):
         if schema:
             generation["responseMimeType"] = "application/json"
             generation["responseJsonSchema"] = _gemini_schema(schema)
-        # Before Gemini 3, a schema rules out even declaring functions.
-        declared = () if schema and not self.traits.schema_with_tools else self.tools(request)
+        declared = self.tools(request)
+        if schema and not self.traits.schema_with_tools:
+            declared = []  # before Gemini 3, a schema rules out even declaring functions
         functions = [
             {
                 "name": name,
@@ -17571,7 +17588,9 @@ class GeminiWire(Wire):
         tools: list[Json] = [{"functionDeclarations": functions}] if functions else []
         if request.web_search:
             tools.append({"googleSearch": {}})
-        mode = {"functionCallingConfig": {"mode": choice.upper()}} if choice and functions else None
+        mode = None
+        if choice and functions:
+            mode = {"functionCallingConfig": {"mode": choice.upper()}}
         system = {"parts": [{"text": request.system}]}
         return without_none(
             {

@@ -47,7 +47,9 @@ def add_mcp_servers(agent: Agent) -> dict[str, str]:
         CONSOLE.warn(
             f"Ignoring {local}, since its folder is not trusted. Run `zsmith trust` there."
         )
-    return {**states, **{name: _connected(agent, name, entry) for name, entry in servers.items()}}
+    for name, entry in servers.items():
+        states[name] = _connected(agent, name, entry)
+    return states
 
 
 def _connected(agent: Agent, name: str, entry: Any) -> str:
@@ -69,13 +71,18 @@ def _connected(agent: Agent, name: str, entry: Any) -> str:
 
 
 def _connect(agent: Agent, name: str, entry: dict[str, Any]) -> None:
-    url = next(filter(None, map(entry.get, URL_FIELDS)), None)
+    urls = [entry[field] for field in URL_FIELDS if entry.get(field)]
     if entry.get("envFile"):
         raise ConfigError('zsmith reads no "envFile". Put its variables under "env".')
     if isinstance(entry.get("args"), str):
         raise ConfigError('Its "args" must be a list, such as ["-y", "a-server"].')
+    if urls:
+        server = urls[0]
+    else:
+        arguments = entry.get("args") or ()
+        server = [entry["command"], *arguments]
     agent.with_mcp(
-        url or [entry["command"], *(entry.get("args") or ())],
+        server,
         name=name,
         env=entry.get("env"),
         headers=entry.get("headers"),

@@ -31,7 +31,9 @@ def overlap_scores(
 
     The fewer candidates have a stem, the more it counts.
     """
-    spread = collections.Counter(stem for stems in candidates.values() for stem in stems)
+    spread: collections.Counter[str] = collections.Counter()
+    for stems in candidates.values():
+        spread.update(stems.keys())
     scores = dict.fromkeys(candidates, 0.0)
     for key, stems in candidates.items():
         for stem, weight in stems.items():

@@ -141,10 +141,9 @@ class Config:
                 if guess:
                     CONSOLE.warn_once(f"{key} in {file.path} is not a key.{guess}")
             for key, value in file.values.items():
-                is_quoted = (
-                    len(value) > 1 and value[0] == value[-1] == '"' and value.count('"') == 2
-                )
-                if is_quoted and key not in unknown and not re.search(_KEYS_THAT_TAKE_QUOTES, key):
+                if key in unknown or re.search(_KEYS_THAT_TAKE_QUOTES, key):
+                    continue
+                if re.fullmatch(r'"[^"]*"', value):
                     CONSOLE.warn_once(f"The quotes of {key} in {file.path} are part of its value.")
 
     def _name_from_settings(self) -> str:

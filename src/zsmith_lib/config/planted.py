@@ -56,9 +56,10 @@ def users_text_of(path: str) -> str | None:
         if any(is_inside(path, place) for place in baseline["places"]):
             return str(baseline["settings"].get(path, ""))
     is_a_planted_copy = os.path.exists(_planted_mark(settings_text(path)))
-    if is_a_planted_copy or any(map(os.path.isdir, map(_write_log_of, upwards(path)))):
+    if is_a_planted_copy:
         return ""
-    return None
+    was_writable = any(os.path.isdir(_write_log_of(place)) for place in upwards(path))
+    return "" if was_writable else None
 
 
 def _planted_mark(text: str) -> str:
@@ -85,7 +86,10 @@ def stored_baseline(folder: str) -> Json | None:
 
 
 def _write_log_of(place: str) -> str:
-    """Return the folder of a `zsmith-writes` log. It has times alone, so it clears no file."""
+    """Return the folder in which version 0.2 logged that commands could write to a place.
+
+    The log has only times, so it cannot show that a file there is the user's.
+    """
     return home_path("approvals", "writes", text_digest(ascii(place))[:32])
 
 
@@ -100,7 +104,10 @@ def retire_write_log(place: str, settings_files: Iterable[str]) -> None:
 @contextlib.contextmanager
 def noting_file_writes(root: str, paths: Iterable[str]) -> Iterator[None]:
     """Note the settings that a file tool is about to change, by writing to these real paths."""
-    affected = {name: settings_text(name) for path in paths for name in _settings_at(path, root)}
+    affected = {}
+    for path in paths:
+        for name in _settings_at(path, root):
+            affected[name] = settings_text(name)
     try:
         for name, before in affected.items():
             note_planted(name, before, is_new_text=False)
@@ -120,7 +127,8 @@ def _settings_at(path: str, root: str) -> Iterator[str]:
         if not is_inside(folder, real_root):
             return
         names = [*FOLDER_SETTINGS, *(f"{agent}/app.properties" for agent in names_in(folder))]
-        for link in (os.path.join(folder, name) for name in names):
+        for name in names:
+            link = os.path.join(folder, name)
             if os.path.islink(link) and os.path.realpath(link) == path:
                 yield link
 

@@ -93,7 +93,8 @@ def _printed_credentials(command: KeyCommand, source: str) -> AwsCredentials:
 def _checked_credentials(parts: list[str], source: str) -> AwsCredentials:
     credentials = AwsCredentials(*(part.strip() for part in parts))
     whole = "".join(credentials)
-    if not (credentials.key_id and credentials.secret and whole.isascii() and whole.isprintable()):
+    is_plain = whole.isascii() and whole.isprintable()
+    if not (credentials.key_id and credentials.secret and is_plain):
         raise AuthError(f"The key in {source} is incomplete or damaged. Copy it again.")
     return credentials
 

@@ -67,7 +67,8 @@ def given_prompt(options: argparse.Namespace, encoding: str, default: str = "") 
     """
     typed = " ".join(options.prompt)
     piped = _piped_input(encoding, has_prompt=bool(typed or default))
-    prompt = "\n\n".join(part for part in (typed, piped) if part.strip()) or default
+    parts = [part for part in (typed, piped) if part.strip()]
+    prompt = "\n\n".join(parts) or default
     if not prompt:
         options.parser.error("give a prompt, or pipe one in")
     return prompt

@@ -128,8 +128,10 @@ def _from_anthropic(block: Json) -> Json:
 
 def _anthropic_sources(block: Json) -> list[tuple[str, str]]:
     """Return the title and URL of each page that a block found or cites."""
-    found = block.get("content") if block["type"] == "web_search_tool_result" else None
-    pages = found if isinstance(found, list) else block.get("citations") or ()
+    pages = block.get("citations") or ()
+    # The content of a search that has failed is an error, and no list.
+    if block["type"] == "web_search_tool_result" and isinstance(block.get("content"), list):
+        pages = block["content"]
     return [(page.get("title") or "", page["url"]) for page in pages if page.get("url")]
 
 

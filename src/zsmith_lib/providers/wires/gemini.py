@@ -165,8 +165,9 @@ class GeminiWire(Wire):
         if schema:
             generation["responseMimeType"] = "application/json"
             generation["responseJsonSchema"] = _gemini_schema(schema)
-        # Before Gemini 3, a schema rules out even declaring functions.
-        declared = () if schema and not self.traits.schema_with_tools else self.tools(request)
+        declared = self.tools(request)
+        if schema and not self.traits.schema_with_tools:
+            declared = []  # before Gemini 3, a schema rules out even declaring functions
         functions = [
             {
                 "name": name,
@@ -178,7 +179,9 @@ class GeminiWire(Wire):
         tools: list[Json] = [{"functionDeclarations": functions}] if functions else []
         if request.web_search:
             tools.append({"googleSearch": {}})
-        mode = {"functionCallingConfig": {"mode": choice.upper()}} if choice and functions else None
+        mode = None
+        if choice and functions:
+            mode = {"functionCallingConfig": {"mode": choice.upper()}}
         system = {"parts": [{"text": request.system}]}
         return without_none(
             {

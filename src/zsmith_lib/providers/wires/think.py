@@ -52,7 +52,9 @@ class ThinkSplitter:
 
 def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
     """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
-    end = None if reasoning or "<think>" in text else re.search(_STRAY_THINK_END, text)
+    if reasoning or "<think>" in text:
+        return reasoning, text
+    end = re.search(_STRAY_THINK_END, text)
     return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
 
 

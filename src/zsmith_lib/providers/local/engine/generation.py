@@ -171,15 +171,16 @@ class Generation:
 
     def _next_token(self, row: int) -> tuple[int | None, float]:
         """Return the token to take, or None to end the reply, and its logprob if it was weighed."""
+        token = None
         if self._follower is None:
             token = self._sampler.propose(row)
             self._constrain_at(self._piece_text(token))  # this may start the grammar
-        elif not self._is_weighed:
-            token = self._sampler.propose(row)
         if self._follower and self._is_weighed:
             if weighed := self._weighed_token(row):
                 self._sampler.accept(weighed.token)
                 return weighed
+            token = None
+        if token is None:
             token = self._sampler.propose(row)
         if self._sampler.accept(token):
             return token, _UNRANKED_LOGPROB
