@@ -4,9 +4,14 @@ import { askForToken } from "./token.js";
 
 const LOST = "The server cannot be reached. Check the connection, and that it is running.";
 const RETRY_MILLISECONDS = 1500;
-const PACE_MILLISECONDS = 40;
+const PACE_MILLISECONDS = 40; // between two requests for news, so that a stream comes in batches
+const NO_ANSWER = 0;
+const TEMPORARY_STATUSES = [NO_ANSWER, 502, 503, 504];
+// Keys in localStorage.
+const VISITOR_KEY = "zsmith visitor";
+const TOKEN_KEY = "zsmith token";
 
-/** A failed request. Its status is 0 if no answer came. */
+/** A failed request. Its status is HTTP's, or NO_ANSWER. */
 export class RequestError extends Error {
   constructor(status, message) {
     super(message);
@@ -14,11 +19,12 @@ export class RequestError extends Error {
   }
 
   /** Whether the same request may well work in a moment. */
-  get passes() {
-    return [0, 502, 503, 504].includes(this.status);
+  get isTemporary() {
+    return TEMPORARY_STATUSES.includes(this.status);
   }
 }
 
+/** Return 32 random hex digits. */
 export function newId() {
   const bytes = crypto.getRandomValues(new Uint8Array(16));
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -28,45 +34,54 @@ export function pause(milliseconds) {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
 }
 
-function headers() {
-  if (!localStorage.getItem("zsmith visitor")) {
-    localStorage.setItem("zsmith visitor", newId());
-  }
-  const token = localStorage.getItem("zsmith token");
-  return {
-    "X-Visitor": localStorage.getItem("zsmith visitor"),
-    ...(token && { "X-Api-Key": token }),
-  };
+/** Return the headers that say who asks: this browser's secret, and the token if it has one. */
+function credentials() {
+  if (!localStorage.getItem(VISITOR_KEY)) localStorage.setItem(VISITOR_KEY, newId());
+  const headers = { "X-Visitor": localStorage.getItem(VISITOR_KEY) };
+  const token = localStorage.getItem(TOKEN_KEY);
+  if (token) headers["X-Api-Key"] = token;
+  return headers;
 }
 
-/** Make a request, and return its answer's body. Throws a RequestError. */
+/**
+ * Make a request, and return its answer's body as a Blob. While the server wants a token, ask the
+ * person for one and try again. Throws a RequestError.
+ */
 async function request(method, path, { body, signal } = {}) {
   for (;;) {
-    const options = { method, signal, headers: headers(), body: body && JSON.stringify(body) };
-    let response, content;
+    const headers = credentials();
+    const json = body ? JSON.stringify(body) : undefined;
+    let response;
+    let content;
     try {
-      response = await fetch(`api/${path}`, options);
+      response = await fetch(`api/${path}`, { method, signal, headers, body: json });
       content = await response.blob();
     } catch {
-      throw new RequestError(0, LOST);
+      throw new RequestError(NO_ANSWER, LOST);
     }
     if (response.ok) return content;
-    if (response.status !== 401) {
-      const isOurs = content.type.startsWith("text/plain") && content.size; // and not a proxy's
-      const message = isOurs ? await content.text() : `The server answered ${response.status}.`;
-      throw new RequestError(response.status, message.trim());
-    }
-    localStorage.setItem("zsmith token", await askForToken("X-Api-Key" in options.headers));
+    if (response.status !== 401) throw await errorOf(response.status, content);
+    const wasRefused = "X-Api-Key" in headers;
+    localStorage.setItem(TOKEN_KEY, await askForToken(wasRefused));
   }
 }
 
-async function parsed(answer) {
-  return JSON.parse(await (await answer).text());
+/** Make the error for a refused request. Our server says why in plain text; a proxy may not. */
+async function errorOf(status, content) {
+  const isOurs = content.type.startsWith("text/plain") && content.size > 0;
+  if (!isOurs) return new RequestError(status, `The server answered ${status}.`);
+  const message = await content.text();
+  return new RequestError(status, message.trim());
 }
 
-export const get = (path, signal) => parsed(request("GET", path, { signal }));
+async function requestJson(method, path, options) {
+  const content = await request(method, path, options);
+  return JSON.parse(await content.text());
+}
+
+export const get = (path, signal) => requestJson("GET", path, { signal });
 export const getFile = (path) => request("GET", path);
-export const post = (path, body = {}) => parsed(request("POST", path, { body }));
+export const post = (path, body = {}) => requestJson("POST", path, { body });
 export const remove = (path) => request("DELETE", path);
 
 /** Follows the entries of a conversation or a table, for as long as the server works on it. */
@@ -79,21 +94,28 @@ export class Feed {
 
   /** `onNews` gets each answer of the server, and `onProblem` each RequestError. */
   constructor(path, onNews, onProblem) {
-    Object.assign(this, { path, onNews, onProblem });
-    const onReturn = () => this.count && !document.hidden && this.follow(); // as from another tab
-    document.addEventListener("visibilitychange", onReturn, { signal: this.#closing.signal });
+    this.path = path;
+    this.onNews = onNews;
+    this.onProblem = onProblem;
+    // While this tab was hidden, another may have added entries.
+    const catchUp = () => {
+      if (this.count > 0 && !document.hidden) this.follow();
+    };
+    document.addEventListener("visibilitychange", catchUp, { signal: this.#closing.signal });
   }
 
+  /** Fetch news until the server's work has ended. If that is under way, have it look once more. */
   async follow() {
     this.#mustLookAgain = true;
     if (this.#isFollowing) return;
     this.#isFollowing = true;
-    let waiting = "";
+    let revision = null;
     while (this.#mustLookAgain && !this.#closing.signal.aborted) {
       this.#mustLookAgain = false;
-      const news = await this.#next(waiting);
-      waiting = news?.is_working ? `&revision=${news.revision}` : "";
-      if (waiting) {
+      const news = await this.#fetchNews(revision);
+      revision = null;
+      if (news?.is_working) {
+        revision = news.revision;
         this.#mustLookAgain = true;
         await pause(PACE_MILLISECONDS);
       }
@@ -101,14 +123,20 @@ export class Feed {
     this.#isFollowing = false;
   }
 
-  async #next(waiting) {
+  /**
+   * Pass on what is new and return it, or return null if the request fails. Given the `revision`
+   * that we have seen, the server answers only once there is another.
+   */
+  async #fetchNews(revision) {
+    let query = `after=${this.count}`;
+    if (revision !== null) query += `&revision=${revision}`;
     let news;
     try {
-      news = await get(`${this.path}?after=${this.count}${waiting}`, this.#closing.signal);
+      news = await get(`${this.path}?${query}`, this.#closing.signal);
     } catch (error) {
       if (this.#closing.signal.aborted) return null;
       this.onProblem(error);
-      if (error.passes) {
+      if (error.isTemporary) {
         this.#mustLookAgain = true;
         await pause(RETRY_MILLISECONDS);
       }

@@ -2,16 +2,23 @@
 
 import { get, pause, RequestError } from "./api.js";
 import { ChatView } from "./chat.js";
-import { element, fill } from "./dom.js";
+import { element, fill, problemLine } from "./dom.js";
 import { NewTableView } from "./fields.js";
 import { Sidebar } from "./sidebar.js";
 import { TableView } from "./table.js";
 
 const STATUS_MILLISECONDS = 400;
 const RETRY_MILLISECONDS = 2000;
+const NO_STORAGE = "This page needs the browser's storage. Allow site data here, and reload.";
+// Such as "#/tables", or "#/conversations/" and an id.
+const ADDRESS = /^#\/(?<kind>\w+)(?:\/(?<id>[0-9a-f]{32}))?$/;
 
 const byId = (id) => document.getElementById(id);
 
+/**
+ * The frame of the page, around one view at a time. A view has an `element`, `open()` and
+ * `close()`. It may have the `path` of what it shows, and `takeFiles(files)` if it takes drops.
+ */
 class App {
   #view = null;
   #preparing = element("p", { class: "progress preparing" });
@@ -43,7 +50,7 @@ class App {
   }
 
   #viewAt(hash) {
-    const [, kind, id] = hash.match(/^#\/(\w+)(?:\/([0-9a-f]{32}))?$/) ?? [];
+    const { kind, id } = hash.match(ADDRESS)?.groups ?? {};
     if (kind === "tables" && this.status.has_tables) {
       if (id) return new TableView(this.status, id);
       return new NewTableView((path) => (location.hash = `#/${path}`));
@@ -55,12 +62,17 @@ class App {
     return view;
   }
 
+  /** Show the server's progress, until it has loaded the model and indexed the documents. */
   async #followPreparation(status) {
     while (status.is_preparing) {
       this.#preparing.textContent = status.progress;
       this.sidebar.showProblems(status.problems);
       await pause(STATUS_MILLISECONDS);
-      status = await get("status").catch(() => ({ ...status, progress: "" }));
+      try {
+        status = await get("status");
+      } catch {
+        status = { ...status, progress: "" };
+      }
     }
     this.#preparing.textContent = "";
     this.sidebar.showProblems(status.problems);
@@ -101,16 +113,16 @@ class App {
   }
 }
 
+/** Ask for the server's status until it comes, and meanwhile show why it does not. */
 async function firstStatus() {
-  const problem = element("p", { class: "problem", role: "alert" });
+  const problem = problemLine();
   for (;;) {
     try {
       const status = await get("status");
       problem.remove();
       return status;
     } catch (error) {
-      const noStorage = "This page needs the browser's storage. Allow site data here, and reload.";
-      problem.textContent = error instanceof RequestError ? error.message : noStorage;
+      problem.textContent = error instanceof RequestError ? error.message : NO_STORAGE;
       if (!problem.isConnected) document.body.append(problem);
       await pause(RETRY_MILLISECONDS);
     }

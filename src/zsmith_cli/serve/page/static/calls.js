@@ -2,6 +2,7 @@
 
 import { button, element, fill, icon, keepTyped, problemLine } from "./dom.js";
 
+// What the person reads for each outcome of a call.
 const OUTCOMES = {
   success: "done",
   error: "failed",
@@ -13,10 +14,14 @@ const OUTCOMES = {
 
 function argumentList(pairs) {
   if (!pairs.length) return element("p", { class: "faint" }, "It has no arguments.");
-  const terms = pairs.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
-  return element("dl", { class: "arguments" }, terms);
+  const list = element("dl", { class: "arguments" });
+  for (const [name, value] of pairs) {
+    list.append(element("dt", {}, name), element("dd", {}, value));
+  }
+  return list;
 }
 
+/** Make the line that says why an answer, a call or a value is in doubt. */
 export function doubtLine(text) {
   const words = element("span", {}, element("strong", {}, "Unsure: "), text);
   return element("p", { class: "doubt" }, icon("doubt"), words);
@@ -39,10 +44,15 @@ export class Call {
   }
 }
 
+function verdictOn(decision) {
+  if (!decision) return "Not decided, so it did not run.";
+  return decision.approve ? "You approved this." : "You denied this.";
+}
+
 /** The calls at which a run is paused. They are sent together, once each has a decision. */
 export class Approvals {
-  #cards = new Map();
-  #decisions = new Map();
+  #cards = new Map(); // by the call's id
+  #decisions = new Map(); // whether each call is approved, by its id
   #problem = problemLine();
   #isSending = false;
 
@@ -56,11 +66,11 @@ export class Approvals {
 
   #card(call) {
     const reason = element("input", { type: "text", autocomplete: "off" });
-    const key = `zsmith reason ${call.call_id}`;
-    keepTyped(reason, key);
+    const storageKey = `zsmith reason ${call.call_id}`;
+    keepTyped(reason, storageKey);
     const choice = (label, approve) => {
       const onclick = (event) => this.#decide(call.call_id, approve, event.currentTarget);
-      return button({ class: approve && "primary", onclick }, label);
+      return button({ class: approve ? "primary" : null, onclick }, label);
     };
     const controls = element(
       "div",
@@ -76,9 +86,10 @@ export class Approvals {
       call.doubt && doubtLine(call.doubt),
       controls,
     );
-    return { element: card, controls, reason, key };
+    return { element: card, controls, reason, storageKey };
   }
 
+  /** Note a decision. Then go on to the next undecided call, or else send them all. */
   async #decide(id, approve, pressed) {
     if (this.#isSending) return;
     this.#decisions.set(id, approve);
@@ -87,14 +98,20 @@ export class Approvals {
         each.setAttribute("aria-pressed", each === pressed);
       }
     }
-    const undecided = [...this.#cards.keys()].find((each) => !this.#decisions.has(each));
-    if (undecided) {
-      this.#cards.get(undecided).element.focus();
-      return;
+    for (const [callId, card] of this.#cards) {
+      if (!this.#decisions.has(callId)) {
+        card.element.focus();
+        return;
+      }
     }
-    const decisions = Array.from(this.#cards, ([call_id, card]) => {
-      return { call_id, approve: this.#decisions.get(call_id), reason: card.reason.value };
-    });
+    await this.#sendDecisions();
+  }
+
+  async #sendDecisions() {
+    const decisions = [];
+    for (const [id, card] of this.#cards) {
+      decisions.push({ call_id: id, approve: this.#decisions.get(id), reason: card.reason.value });
+    }
     this.#isSending = true;
     try {
       await this.send(decisions);
@@ -109,11 +126,10 @@ export class Approvals {
     this.#problem.textContent = "";
     for (const [id, card] of this.#cards) {
       const decision = decisions.find((each) => each.call_id === id);
-      let verdict = "Not decided, so it did not run.";
-      if (decision) verdict = decision.approve ? "You approved this." : "You denied this.";
-      fill(card.controls, element("p", {}, element("strong", {}, verdict), " ", decision?.reason));
+      const verdict = element("strong", {}, verdictOn(decision));
+      fill(card.controls, element("p", {}, verdict, " ", decision?.reason));
       card.element.classList.add("settled");
-      sessionStorage.removeItem(card.key);
+      sessionStorage.removeItem(card.storageKey);
     }
   }
 }

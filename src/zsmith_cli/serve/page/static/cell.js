@@ -1,4 +1,4 @@
-// The sheet in which a person checks one value against its document, and corrects it.
+// The dialog in which a person checks one value against its document, and corrects it.
 
 import { get } from "./api.js";
 import { doubtLine } from "./calls.js";
@@ -6,7 +6,9 @@ import { element, fill, openDialog, problemLine } from "./dom.js";
 import { originalButton, originalOf, passageElement, scrollToQuote } from "./passage.js";
 
 const PICTURE = /\.(png|jpe?g|gif|webp)$/i;
+const LONGEST_QUOTE = 500; // characters, since it is sent as part of an address
 
+/** Make the control in which a value is edited: a line, a box, or a list of its choices. */
 function valueControl(column, value) {
   if (!column.choices.length) {
     const field = value.includes("\n")
@@ -21,31 +23,47 @@ function valueControl(column, value) {
   return element("select", {}, ["", ...column.choices].map(option));
 }
 
+/** Say where a value comes from, how sure the model was, and what it was before a correction. */
 function describedEvidence(row, name) {
   const { quote, place, confidence, doubt } = row.evidence[name] ?? {};
-  const read = Object.hasOwn(row.read, name) ? row.read[name] : row.cells[name];
-  const sentences = [
-    quote && `It was read from “${quote}”${place && ` (${place})`}.`,
-    confidence != null && !doubt && `The model was ${Math.floor(100 * confidence)}% sure.`,
-    read !== row.cells[name] && `Before your correction it was ${read ? `“${read}”` : "empty"}.`,
-  ];
-  return sentences.filter(Boolean).join(" ");
+  const sentences = [];
+  if (quote) {
+    const where = place ? ` (${place})` : "";
+    sentences.push(`It was read from “${quote}”${where}.`);
+  }
+  if (confidence != null && !doubt) {
+    sentences.push(`The model was ${Math.floor(100 * confidence)}% sure.`);
+  }
+  if (Object.hasOwn(row.read, name) && row.read[name] !== row.cells[name]) {
+    const before = row.read[name] ? `“${row.read[name]}”` : "empty";
+    sentences.push(`Before your correction it was ${before}.`);
+  }
+  return sentences.join(" ");
 }
 
-/** Show the cells of a sheet's row, which are all that the model has read. */
+/** Return a text as a passage in which a quote is marked wherever it stands. */
+function withQuoteMarked(text, quote) {
+  if (!quote) return [text];
+  const [first, ...others] = text.split(quote);
+  const parts = [first];
+  for (const other of others) parts.push(quote, other);
+  return parts;
+}
+
+/** Show the cells of a spreadsheet's row, which are all that the model has read. */
 function showInput(container, row, columns, quote) {
   const inputs = columns.filter((column) => column.kind === "input");
   const text = inputs.map(({ name }) => `${name}: ${row.cells[name]}`).join("\n");
-  const parts = quote ? text.split(quote).flatMap((part) => [part, quote]) : [text, ""];
-  fill(container, passageElement(parts.slice(0, -1)));
+  fill(container, passageElement(withQuoteMarked(text, quote)));
 }
 
+/** Show the passage of a document that a value was read from. */
 async function showDocument(container, name, { quote = "", place = "" }) {
   fill(container, element("p", { class: "progress" }, "Opening the document"));
   try {
-    const query = new URLSearchParams({ name, quote: quote.slice(0, 500), place });
+    const query = new URLSearchParams({ name, quote: quote.slice(0, LONGEST_QUOTE), place });
     const { passage } = await get(`documents/passage?${query}`);
-    const picture = PICTURE.test(name) && (await pictureOf(name));
+    const picture = PICTURE.test(name) ? await pictureOf(name) : null;
     fill(container, picture, passageElement(passage, name), originalButton(name));
     scrollToQuote(container);
   } catch (error) {
@@ -64,13 +82,22 @@ async function pictureOf(name) {
   return element("div", { class: "scan", tabindex: 0 }, picture);
 }
 
-/** A held key would confirm one flagged value after another, unseen. */
+/** Ignore the repeats of Enter, which would confirm one flagged value after another, unseen. */
 function ignoreHeldEnter(event) {
   if (event.key === "Enter" && event.repeat) event.preventDefault();
 }
 
+/** Make the form's buttons. The first is the one that Enter presses. */
+function saveButtons(hasNext) {
+  if (!hasNext) return element("button", { class: "primary", value: "done" }, "Save");
+  return [
+    element("button", { class: "primary", value: "next" }, "Save, and check the next"),
+    element("button", { value: "done" }, "Save"),
+  ];
+}
+
 /**
- * Open the sheet, and return its dialog. Its `returnValue` is "next" if the person wants the next
+ * Open the dialog, and return it. Its `returnValue` is "next" if the person wants the next
  * flagged value. `save` gets the value, and throws if that is refused.
  */
 export function openCell({ source, row, column, columns, hasOriginals, hasNext, save }) {
@@ -84,12 +111,7 @@ export function openCell({ source, row, column, columns, hasOriginals, hasNext, 
     row.check.includes(column.name) && doubtLine(evidence.doubt),
     element("p", { class: "faint" }, describedEvidence(row, column.name)),
     problem,
-    element(
-      "div",
-      { class: "actions" },
-      hasNext && element("button", { class: "primary", value: "next" }, "Save, and check the next"),
-      element("button", { class: !hasNext && "primary", value: "done" }, "Save"),
-    ),
+    element("div", { class: "actions" }, saveButtons(hasNext)),
   );
   const context = element("div", { class: "context" });
   const dialog = openDialog("sheet", source, form, context);

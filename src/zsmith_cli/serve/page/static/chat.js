@@ -6,8 +6,8 @@ import { announce, element, fill, problemLine } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { Transcript } from "./transcript.js";
 
-const NEAR_THE_END = 80; // pixels
-const UNSENT_ID = "zsmith new conversation";
+const NEAR_THE_END = 80; // pixels, within which the view keeps scrolling as an answer grows
+const UNSENT_ID = "zsmith new conversation"; // a key in sessionStorage
 
 /** Return the id of this tab's next conversation. It lasts, so that its draft is found again. */
 function unsentId() {
@@ -28,13 +28,13 @@ export class ChatView {
   #progress = element("p", { class: "progress" });
   #connection = problemLine();
   #welcome = null;
-  #isOld; // the entries that come next were there before this view
+  #isLoading; // the entries that come next were there before this view, and are not announced
 
   /** Without an `id`, it is a new conversation. `onChange` gets its path after each message. */
   constructor(status, id, onChange) {
     this.path = `conversations/${id ?? unsentId()}`;
     this.onChange = onChange;
-    this.#isOld = Boolean(id);
+    this.#isLoading = Boolean(id);
     this.#welcome = id ? null : welcome(status);
     this.feed = new Feed(
       this.path,
@@ -60,7 +60,7 @@ export class ChatView {
   open() {
     this.composer.fitHeight();
     this.composer.field.focus();
-    if (this.#isOld) this.feed.follow();
+    if (this.#isLoading) this.feed.follow();
   }
 
   close() {
@@ -86,10 +86,13 @@ export class ChatView {
     this.#catchUp();
   }
 
+  /** Fetch the entries that the server has gained. With them, the conversation is no longer new. */
   #catchUp() {
-    if (this.#welcome) sessionStorage.removeItem(UNSENT_ID);
-    this.#welcome?.remove();
-    this.#welcome = null;
+    if (this.#welcome) {
+      sessionStorage.removeItem(UNSENT_ID);
+      this.#welcome.remove();
+      this.#welcome = null;
+    }
     this.#scrollToEnd();
     this.onChange(this.path);
     this.feed.follow();
@@ -98,27 +101,32 @@ export class ChatView {
   #show(news) {
     const { scrollHeight, scrollTop, clientHeight } = this.scroller;
     const wasAtTheEnd = scrollHeight - scrollTop - clientHeight < NEAR_THE_END;
-    const toSay = news.entries.map((entry) => this.transcript.add(entry)).filter(Boolean);
-    if (toSay.length && !this.#isOld) announce(toSay.join("\n"));
-    this.#isOld = false;
+    const toSay = [];
+    for (const entry of news.entries) {
+      const spoken = this.transcript.add(entry);
+      if (spoken) toSay.push(spoken);
+    }
+    if (toSay.length && !this.#isLoading) announce(toSay.join("\n"));
+    this.#isLoading = false;
     this.#connection.textContent = "";
     this.#showWork(news);
     this.composer.showState(news);
     const unanswered = this.transcript.unanswered;
-    if (unanswered && news.entries.at(-1)?.stop_reason === "error") {
-      this.composer.restore(unanswered);
-    }
+    const hasFailed = news.entries.at(-1)?.stop_reason === "error";
+    if (unanswered && hasFailed) this.composer.restore(unanswered);
     if (wasAtTheEnd) this.#scrollToEnd();
   }
 
+  /** Show the reply that is arriving, and what the server is doing. */
   #showWork({ is_working, is_asking, draft = "", progress }) {
     fill(this.#draft, markdown(draft));
-    const isSilent = is_working && !is_asking && !draft;
-    this.#progress.textContent = progress || (isSilent ? "Working" : "");
+    const isBusy = is_working && !is_asking;
+    const usualProgress = isBusy && !draft ? "Working" : "";
+    this.#progress.textContent = progress || usualProgress;
   }
 
   #showProblem(error) {
-    const text = error.passes ? `${error.message} The page keeps trying.` : error.message;
+    const text = error.isTemporary ? `${error.message} The page keeps trying.` : error.message;
     if (this.#connection.textContent === text) return;
     this.#connection.textContent = text;
     this.#progress.textContent = "";

@@ -1,18 +1,33 @@
 // The box in which a message is written, with its files.
 
-import { button, element, fill, icon, iconButton, keepTyped, problemLine, type } from "./dom.js";
+import {
+  button,
+  element,
+  fill,
+  icon,
+  iconButton,
+  keepTyped,
+  problemLine,
+  typeInto,
+} from "./dom.js";
 
 const BASE64_GROWTH = 4 / 3;
 const ROOM_FOR_NAMES = 2000; // bytes of a request
+// Safari ends the composing of a character with this key code, and without `isComposing`.
+const COMPOSING_KEY_CODE = 229;
 
 function megabytes(bytes) {
   return `${(bytes / 1e6).toLocaleString("en", { maximumSignificantDigits: 3 })} MB`;
 }
 
+/** Read a file into the form that the server takes: its `name`, and its `data` in base64. */
 function encoded(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, data: reader.result.split(",").pop() });
+    reader.onload = () => {
+      const data = reader.result.split(",").pop(); // after "data:...;base64,"
+      resolve({ name: file.name, data });
+    };
     reader.onerror = () => {
       reject(new Error(`${file.name} cannot be read. It may be a folder, or have changed.`));
     };
@@ -24,7 +39,7 @@ export class Composer {
   problem = problemLine();
   field = element("textarea", { rows: 1, dir: "auto", "aria-label": "Message" });
   #files = [];
-  #sentFiles = [];
+  #sentFiles = []; // of the last message, in case it must be put back
   #chips = element("div", { class: "chips" });
   #sendButton = element("button", { class: "primary round", "aria-label": "Send" }, icon("send"));
   #stopButton = button({ class: "round", "aria-label": "Stop", hidden: true }, icon("stop"));
@@ -32,7 +47,7 @@ export class Composer {
   /** `send` gets the text and the files, and throws if they did not arrive. */
   constructor({ status, draftKey, send, stop }) {
     this.send = send;
-    this.largestFiles = (status.max_body_bytes - ROOM_FOR_NAMES) / BASE64_GROWTH;
+    this.mostFileBytes = (status.max_body_bytes - ROOM_FOR_NAMES) / BASE64_GROWTH;
     this.usualHint = status.has_documents ? "Ask about the documents" : "Write a message";
     const picker = element("input", { type: "file", multiple: true, hidden: true });
     const attach = iconButton("attach", "Attach files", () => picker.click());
@@ -46,6 +61,11 @@ export class Composer {
     this.element = element("form", { class: "composer" }, this.problem, box, picker);
 
     keepTyped(this.field, draftKey);
+    this.#listen(picker, stop);
+    this.showState({});
+  }
+
+  #listen(picker, stop) {
     this.field.addEventListener("input", () => this.fitHeight());
     this.field.addEventListener("keydown", (event) => this.#onKey(event));
     this.field.addEventListener("paste", (event) => this.#onPaste(event));
@@ -61,7 +81,6 @@ export class Composer {
       event.preventDefault();
       this.#submit();
     });
-    this.showState({});
   }
 
   showState({ is_working, is_asking }) {
@@ -75,14 +94,15 @@ export class Composer {
     this.field.style.height = `${this.field.scrollHeight}px`;
   }
 
+  /** Add the files that fit into one request, and say which do not. */
   attach(files) {
     const refusals = [];
     for (const file of files) {
-      const total = this.#files.reduce((sum, each) => sum + each.size, file.size);
-      if (total > this.largestFiles) {
+      const attachedBytes = this.#files.reduce((sum, each) => sum + each.size, 0);
+      if (attachedBytes + file.size > this.mostFileBytes) {
         refusals.push(
           `${file.name} is too large (${megabytes(file.size)}). ` +
-            `The files of one message may have ${megabytes(this.largestFiles)} together.`,
+            `The files of one message may have ${megabytes(this.mostFileBytes)} together.`,
         );
       } else {
         this.#files.push(file);
@@ -96,8 +116,9 @@ export class Composer {
   /** Put back a message that came to nothing, unless the person has begun another. */
   restore({ text, files }) {
     if (this.field.value || this.#files.length) return;
-    type(this.field, text);
+    typeInto(this.field, text);
     this.#files = this.#sentFiles;
+    // After a reload, only the names of the files are known.
     if (files.length > this.#files.length) {
       this.problem.textContent = `Attach ${files.join(", ")} again before you send this.`;
     }
@@ -117,9 +138,8 @@ export class Composer {
   }
 
   #onKey(event) {
-    // Safari ends the composing of a character with this code, and without `isComposing`.
-    const isComposing = event.isComposing || event.keyCode === 229;
-    if (event.key === "Enter" && !event.shiftKey && !isComposing) {
+    if (event.isComposing || event.keyCode === COMPOSING_KEY_CODE) return;
+    if (event.key === "Enter" && !event.shiftKey) {
       event.preventDefault();
       this.#submit();
     }
@@ -141,9 +161,12 @@ export class Composer {
     this.field.readOnly = true;
     this.element.setAttribute("aria-busy", "true");
     try {
-      await this.send(this.field.value, await Promise.all(files.map(encoded)));
-      type(this.field, "");
+      const text = this.field.value;
+      const uploads = await Promise.all(files.map(encoded));
+      await this.send(text, uploads);
+      typeInto(this.field, "");
       this.#sentFiles = files;
+      // Any that were attached meanwhile stay.
       this.#files = this.#files.filter((file) => !files.includes(file));
       this.#showFiles();
     } catch (error) {

@@ -1,22 +1,31 @@
 // Building elements. A string always becomes text: nothing on this page is parsed as HTML.
 
 const SVG = "http://www.w3.org/2000/svg";
+const DOWNLOAD_MILLISECONDS = 60_000; // for the browser to read a file that it saves
 
-/** Make an element. An attribute "onX" is a listener, and one that is false or null is left out. */
+/**
+ * Make an element. An attribute such as `onclick` is a listener. One that is true is set without a
+ * value, and one that is false, null or undefined is left out. The children are as for `fill`.
+ */
 export function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) {
       node.addEventListener(name.slice(2), value);
+    } else if (value === true) {
+      node.setAttribute(name, "");
     } else if (value !== false && value != null) {
-      node.setAttribute(name, value === true ? "" : value);
+      node.setAttribute(name, value);
     }
   }
   fill(node, children);
   return node;
 }
 
-/** Replace an element's children. Lists are flattened, and empty values are left out. */
+/**
+ * Replace an element's children. Lists are flattened and falsy values are left out, so
+ * `condition && child` is a child that is there only on that condition.
+ */
 export function fill(node, ...children) {
   const fragment = document.createDocumentFragment();
   for (const child of children.flat(Infinity)) {
@@ -25,6 +34,7 @@ export function fill(node, ...children) {
   node.replaceChildren(fragment);
 }
 
+/** Make one of the icons that index.html defines. */
 export function icon(name) {
   const picture = document.createElementNS(SVG, "svg");
   const shape = document.createElementNS(SVG, "use");
@@ -35,6 +45,7 @@ export function icon(name) {
   return picture;
 }
 
+/** Make a button that does not submit its form. */
 export function button(attributes, ...children) {
   return element("button", { type: "button", ...attributes }, children);
 }
@@ -58,12 +69,21 @@ export function announce(text) {
   fill(document.getElementById("announcements"), element("p", {}, text));
 }
 
-/** Return a number with its noun, such as "1 file" or "2,000 files". */
-export function counted(number, noun) {
-  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+/** Write a number with commas, such as "2,000". */
+export function formatted(number) {
+  return number.toLocaleString("en");
 }
 
-/** Show a modal dialog, which removes itself once it is closed. */
+/** Return a number with its noun, such as "1 file" or "2,000 files". */
+export function counted(number, noun) {
+  const ending = number === 1 ? "" : "s";
+  return `${formatted(number)} ${noun}${ending}`;
+}
+
+/**
+ * Show a modal dialog, which removes itself once it is closed. Its `kind` is "box" for the middle
+ * of the window, or "sheet" for its side.
+ */
 export function openDialog(kind, title, ...children) {
   const close = iconButton("close", "Close", () => dialog.close());
   const dialog = element(
@@ -81,7 +101,7 @@ export function openDialog(kind, title, ...children) {
 export function saveFile(blob, name) {
   const address = URL.createObjectURL(blob);
   element("a", { href: address, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+  setTimeout(() => URL.revokeObjectURL(address), DOWNLOAD_MILLISECONDS);
 }
 
 /** Keep what is typed into a field, so that it is there again after a reload of this tab. */
@@ -97,7 +117,7 @@ export function keepTyped(field, key) {
 }
 
 /** Set a field's text as if it had been typed. */
-export function type(field, text) {
+export function typeInto(field, text) {
   field.value = text;
   field.dispatchEvent(new Event("input"));
 }

@@ -12,6 +12,8 @@ const KINDS = {
   "Yes or no": { type: "boolean" },
   Choice: { type: "string" },
 };
+const EMPTY_ROW = ["", "Text", ""]; // a name, a kind and a detail
+// The keys in sessionStorage that keep the form over a reload.
 const TYPED_FIELDS = "zsmith fields";
 const TYPED_LINE = "zsmith fields line";
 
@@ -19,9 +21,15 @@ function labelled(text, control) {
   return element("label", {}, element("span", {}, text), control);
 }
 
-function choiceLabel({ name, files }) {
-  if (files === null) return `Each row of ${name}`;
-  return `Each document${name && ` in ${name}`} (${counted(files, "file")})`;
+/** Tell a spreadsheet from a folder, among what a table can be made of. */
+function isSheet(source) {
+  return source.files === null;
+}
+
+function sourceLabel(source) {
+  if (isSheet(source)) return `Each row of ${source.name}`;
+  const where = source.name ? ` in ${source.name}` : "";
+  return `Each document${where} (${counted(source.files, "file")})`;
 }
 
 /** One field: its name, its kind, and its description or its choices. */
@@ -34,7 +42,8 @@ class FieldRow {
   );
   detail = element("input", { type: "text", autocomplete: "off" });
 
-  constructor([name = "", kind = "Text", detail = ""], onRemove) {
+  /** It starts with the values that `typed` has given. */
+  constructor([name, kind, detail], onRemove) {
     this.name.value = name;
     this.kind.value = kind;
     this.detail.value = detail;
@@ -51,7 +60,7 @@ class FieldRow {
       labelled("Name", this.name),
       labelled("Kind", this.kind),
       detailLabel,
-      iconButton("close", "Remove this field", () => onRemove(this)),
+      iconButton("close", "Remove this field", onRemove),
     );
   }
 
@@ -63,15 +72,24 @@ class FieldRow {
     return [this.name.value.trim(), this.kind.value, this.detail.value.trim()];
   }
 
+  get isBlank() {
+    return !this.name.value.trim() && !this.detail.value.trim();
+  }
+
   /** Return its JSON schema. Throws if it is incomplete. */
   schema() {
     const [name, kind, detail] = this.typed;
     if (!name) throw new Error("Give each field a name.");
-    if (!this.isChoice) return { ...KINDS[kind], ...(detail && { description: detail }) };
-    const choices = new Set(detail.split(",").map((choice) => choice.trim()));
-    choices.delete("");
-    if (choices.size < 2) throw new Error(`Give ${name} two or more choices, with commas.`);
-    return { ...KINDS[kind], enum: [...choices] };
+    const schema = { ...KINDS[kind] };
+    if (this.isChoice) {
+      const choices = new Set(detail.split(",").map((choice) => choice.trim()));
+      choices.delete("");
+      if (choices.size < 2) throw new Error(`Give ${name} two or more choices, with commas.`);
+      schema.enum = [...choices];
+    } else if (detail) {
+      schema.description = detail;
+    }
+    return schema;
   }
 }
 
@@ -88,11 +106,12 @@ export class NewTableView {
   constructor(onCreated) {
     this.onCreated = onCreated;
     keepTyped(this.#line, TYPED_LINE);
-    for (const typed of JSON.parse(sessionStorage.getItem(TYPED_FIELDS)) ?? [[], [], []]) {
+    const remembered = JSON.parse(sessionStorage.getItem(TYPED_FIELDS));
+    for (const typed of remembered ?? [EMPTY_ROW, EMPTY_ROW, EMPTY_ROW]) {
       this.#addRow(typed);
     }
     const add = button(
-      { onclick: () => this.#addRow([]).name.focus() },
+      { onclick: () => this.#addRow(EMPTY_ROW).name.focus() },
       icon("plus"),
       "Add a field",
     );
@@ -127,9 +146,10 @@ export class NewTableView {
     this.#rows[0]?.name.focus();
     try {
       const { items } = await get("documents");
-      const option = (choice) => element("option", { value: choice.name }, choiceLabel(choice));
+      const option = (source) => element("option", { value: source.name }, sourceLabel(source));
       fill(this.#from, items.map(option));
-      const isOneSheet = items[0].files === 1 && items.at(-1).files === null;
+      // The first item stands for all the files, and the spreadsheets come last.
+      const isOneSheet = items[0].files === 1 && isSheet(items.at(-1));
       if (isOneSheet) this.#from.selectedIndex = items.length - 1;
     } catch (error) {
       this.#problem.textContent = error.message;
@@ -143,7 +163,8 @@ export class NewTableView {
       this.#rows = this.#rows.filter((each) => each !== row);
       row.element.remove();
       this.#remember();
-      (this.#rows.at(-1)?.name ?? this.#from).focus();
+      const nextFocus = this.#rows.at(-1)?.name ?? this.#from;
+      nextFocus.focus();
     });
     this.#rows.push(row);
     this.#list.append(row.element);
@@ -151,17 +172,19 @@ export class NewTableView {
   }
 
   #remember() {
-    sessionStorage.setItem(TYPED_FIELDS, JSON.stringify(this.#rows.map((row) => row.typed)));
+    const typed = this.#rows.map((row) => row.typed);
+    sessionStorage.setItem(TYPED_FIELDS, JSON.stringify(typed));
   }
 
   /** Return the line, or the rows as a JSON schema. Throws if they are not complete. */
   #fields() {
     if (this.asLine.open) return this.#line.value;
-    const rows = this.#rows.filter((row) => row.name.value.trim() || row.detail.value.trim());
+    const rows = this.#rows.filter((row) => !row.isBlank);
     if (!rows.length) throw new Error("Name at least one field, such as the date or the total.");
     const names = rows.map((row) => row.name.value.trim());
     const schemas = rows.map((row, index) => [names[index], row.schema()]);
-    if (new Set(names.map((name) => name.toLowerCase())).size < names.length) {
+    const distinctNames = new Set(names.map((name) => name.toLowerCase()));
+    if (distinctNames.size < names.length) {
       throw new Error("Two fields have the same name. Rename one.");
     }
     return { type: "object", properties: Object.fromEntries(schemas), required: names };

@@ -1,4 +1,4 @@
-// The lists of this browser's conversations and tables, and how the server's preparation stands.
+// The lists of this browser's conversations and tables, and what the server could not prepare.
 
 import { get, remove } from "./api.js";
 import { button, element, fill, icon, iconButton, openDialog, problemLine } from "./dom.js";
@@ -8,33 +8,36 @@ const KINDS = {
   tables: { heading: "Tables", noun: "table", icon: "table", route: "#/tables" },
 };
 
+/** Make the link that starts a new conversation or table. */
+function newItemLink(kind) {
+  const { route, noun, icon: iconName } = KINDS[kind];
+  return element("a", { class: "button", href: route }, icon(iconName), `New ${noun}`);
+}
+
 export class Sidebar {
-  #lists = new Map();
+  #lists = new Map(); // the element of each kind
   #problems = [];
-  #gaps = button(
+  #problemsButton = button(
     { class: "plain gaps", hidden: true, onclick: () => this.#openProblems() },
     icon("doubt"),
     "Not all could be read",
   );
-  #current = "";
+  #currentPath = "";
 
   /** `onDeleted` gets the path of what the person has deleted. */
   constructor(container, status, onDeleted) {
     this.container = container;
     this.onDeleted = onDeleted;
     const kinds = status.has_tables ? Object.keys(KINDS) : ["conversations"];
-    const starter = (kind) => {
-      const { route, noun, icon: name } = KINDS[kind];
-      return element("a", { class: "button", href: route }, icon(name), `New ${noun}`);
-    };
     for (const kind of kinds) this.#lists.set(kind, element("div"));
-    const lists = element("div", { class: "lists" }, [...this.#lists.values()].reverse());
-    fill(container, kinds.map(starter), lists, this.#gaps);
+    const tablesFirst = [...this.#lists.values()].reverse();
+    const lists = element("div", { class: "lists" }, tablesFirst);
+    fill(container, kinds.map(newItemLink), lists, this.#problemsButton);
   }
 
   /** Fetch the lists again, and mark the item at a path. If that fails, they stay as they are. */
-  async refresh(path = this.#current) {
-    this.#current = path;
+  async refresh(path = this.#currentPath) {
+    this.#currentPath = path;
     this.#markCurrent();
     for (const [kind, list] of this.#lists) {
       const answer = await get(kind).catch(() => null);
@@ -48,7 +51,7 @@ export class Sidebar {
 
   showProblems(problems) {
     this.#problems = problems;
-    this.#gaps.hidden = !problems.length;
+    this.#problemsButton.hidden = !problems.length;
   }
 
   #openProblems() {
@@ -58,7 +61,8 @@ export class Sidebar {
 
   #markCurrent() {
     for (const link of this.container.querySelectorAll("li a")) {
-      link.setAttribute("aria-current", link.hash === `#/${this.#current}` ? "page" : "false");
+      const isCurrent = link.hash === `#/${this.#currentPath}`;
+      link.setAttribute("aria-current", isCurrent ? "page" : "false");
     }
   }
 
@@ -75,7 +79,7 @@ export class Sidebar {
 
   #confirmDeletion(kind, path, title) {
     const problem = problemLine();
-    const confirm = async () => {
+    const deleteItem = async () => {
       try {
         await remove(path);
       } catch (error) {
@@ -84,7 +88,7 @@ export class Sidebar {
       }
       dialog.close();
       sessionStorage.removeItem(`zsmith draft ${path}`);
-      this.container.querySelector("a").focus();
+      this.container.querySelector("a").focus(); // the button that had the focus is about to go
       this.onDeleted(path);
       this.refresh();
     };
@@ -97,7 +101,7 @@ export class Sidebar {
         "div",
         { class: "actions" },
         button({ autofocus: true, onclick: () => dialog.close() }, "Keep it"),
-        button({ class: "danger", onclick: confirm }, "Delete"),
+        button({ class: "danger", onclick: deleteItem }, "Delete"),
       ),
     );
   }

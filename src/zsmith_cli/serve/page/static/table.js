@@ -2,12 +2,32 @@
 
 import { Feed, getFile, post } from "./api.js";
 import { openCell } from "./cell.js";
-import { announce, button, counted, element, fill, icon, problemLine, saveFile } from "./dom.js";
-import { Grid } from "./grid.js";
+import {
+  announce,
+  button,
+  counted,
+  element,
+  fill,
+  formatted,
+  icon,
+  problemLine,
+  saveFile,
+} from "./dom.js";
+import { Grid, isSameLine } from "./grid.js";
+
+function needsCheck(line) {
+  return line.row.check.length > 0;
+}
+
+/** Say whether two cells show one value, which holds for all the rows of their source. */
+function isSameValue(cell, other) {
+  if (cell.column.is_in_list) return false;
+  return cell.column === other.column && cell.line.source === other.line.source;
+}
 
 export class TableView {
   #sources = new Map(); // the latest entry of each, in the order of the table
-  #total = 0;
+  #total = 0; // how many sources there are to read
   #columns = [];
   #grid = null;
   #wasWorking = false;
@@ -20,8 +40,8 @@ export class TableView {
   #problem = problemLine();
   #connection = problemLine();
   #onlyFlagged = element("input", { type: "checkbox", onchange: () => this.#showRows() });
-  #stop = button({ hidden: true, onclick: () => this.#ask("stop") }, icon("stop"), "Stop");
-  #resume = button({ hidden: true, onclick: () => this.#ask("resume") }, "Read the rest");
+  #stop = button({ hidden: true, onclick: () => this.#postAction("stop") }, icon("stop"), "Stop");
+  #resume = button({ hidden: true, onclick: () => this.#postAction("resume") }, "Read the rest");
   #download = button({ class: "primary", onclick: () => this.#save() });
 
   constructor(status, id) {
@@ -33,12 +53,8 @@ export class TableView {
       (error) => (this.#connection.textContent = error.message),
     );
     const filter = element("label", { class: "inline" }, this.#onlyFlagged, "Only rows to check");
-    this.actions = element("div", { class: "actions", hidden: true }, [
-      filter,
-      this.#stop,
-      this.#resume,
-      this.#download,
-    ]);
+    const buttons = [this.#stop, this.#resume, this.#download];
+    this.actions = element("div", { class: "actions", hidden: true }, filter, buttons);
     const head = element(
       "div",
       { class: "table-head" },
@@ -78,19 +94,30 @@ export class TableView {
   }
 
   #take(entry) {
-    if (entry.kind === "table") this.#setUp(entry);
-    if (entry.kind === "rows") this.#takeRows(entry);
-    if (entry.kind === "notice") {
-      this.#notices.append(element("p", { class: "notice" }, entry.text));
-    }
-    if (entry.kind === "resume") this.#ending.textContent = "";
-    if (entry.kind === "end" && entry.stop_reason !== "cancelled") {
-      this.#ending.textContent = entry.message;
+    switch (entry.kind) {
+      case "table":
+        this.#setUp(entry);
+        break;
+      case "rows":
+        this.#takeRows(entry);
+        break;
+      case "notice":
+        this.#notices.append(element("p", { class: "notice" }, entry.text));
+        break;
+      case "resume":
+        this.#ending.textContent = "";
+        break;
+      case "end":
+        if (entry.stop_reason !== "cancelled") this.#ending.textContent = entry.message;
+        break;
     }
     this.#total = entry.total ?? this.#total;
   }
 
-  /** Our own correction comes twice. Its rows stay as they are then, and so keep the focus. */
+  /**
+   * Keep a source's entry, unless it is unchanged. Our own correction comes twice, as an answer and
+   * as news, and new rows would lose the focus.
+   */
   #takeRows(entry) {
     const known = this.#sources.get(entry.source);
     if (JSON.stringify(known) !== JSON.stringify(entry)) this.#sources.set(entry.source, entry);
@@ -109,29 +136,34 @@ export class TableView {
     this.actions.hidden = false;
   }
 
+  /** Return every row, as the lines that the grid takes. */
   #lines() {
-    return [...this.#sources.values()].flatMap(({ source, rows }) => {
-      return rows.map((row, index) => ({ source, index, row }));
-    });
+    const lines = [];
+    for (const { source, rows } of this.#sources.values()) {
+      rows.forEach((row, index) => lines.push({ source, index, row }));
+    }
+    return lines;
   }
 
   #showRows() {
-    const isWanted = (line) => !this.#onlyFlagged.checked || line.row.check.length;
-    this.#grid?.show(this.#lines().filter(isWanted));
+    const lines = this.#lines();
+    this.#grid?.show(this.#onlyFlagged.checked ? lines.filter(needsCheck) : lines);
   }
 
   #showCounts(isWorking) {
     const entries = [...this.#sources.values()];
     const failed = entries.filter((entry) => entry.has_failed && !entry.is_corrected).length;
-    const flagged = this.#lines().filter((line) => line.row.check.length).length;
+    const flagged = this.#lines().filter(needsCheck).length;
     const read = entries.length - failed;
     const parts = [
-      `${read.toLocaleString("en")} of ${this.#total.toLocaleString("en")} read`,
+      `${formatted(read)} of ${formatted(this.#total)} read`,
       `${counted(flagged, "row")} to check`,
-      failed && `${failed.toLocaleString("en")} failed`,
     ];
-    this.#summary.textContent = parts.filter(Boolean).join(" · ");
-    Object.assign(this.#bar, { max: this.#total, value: read, hidden: !isWorking });
+    if (failed) parts.push(`${formatted(failed)} failed`);
+    this.#summary.textContent = parts.join(" · ");
+    this.#bar.max = this.#total;
+    this.#bar.value = read;
+    this.#bar.hidden = !isWorking;
     this.#stop.hidden = !isWorking;
     this.#resume.hidden = isWorking || read >= this.#total;
     const label = this.#isWhole ? "Download CSV" : "Download the rows so far";
@@ -142,16 +174,24 @@ export class TableView {
     return this.#sources.size >= this.#total;
   }
 
+  /** Return every cell as `{ line, column }`, in the order of reading. */
+  #cells() {
+    const cells = [];
+    for (const line of this.#lines()) {
+      for (const column of this.#columns) cells.push({ line, column });
+    }
+    return cells;
+  }
+
   /** Find the next flagged cell after one, and go on from the top if there is none below. */
-  #flaggedAfter({ source, index }, column) {
-    const cells = this.#lines().flatMap((line) => this.#columns.map((each) => [line, each]));
-    const position = cells.findIndex(([line, each]) => {
-      return line.source === source && line.index === index && each === column;
-    });
-    const isSameValue = (line, each) =>
-      line.source === source && each === column && !each.is_in_list;
-    return [...cells.slice(position + 1), ...cells.slice(0, position)].find(([line, each]) => {
-      return line.row.check.includes(each.name) && !isSameValue(line, each);
+  #flaggedAfter(line, column) {
+    const cells = this.#cells();
+    const here = cells.findIndex((cell) => isSameLine(cell.line, line) && cell.column === column);
+    const below = cells.slice(here + 1);
+    const above = cells.slice(0, here);
+    return [...below, ...above].find((cell) => {
+      const isFlagged = cell.line.row.check.includes(cell.column.name);
+      return isFlagged && !isSameValue(cell, { line, column });
     });
   }
 
@@ -165,9 +205,13 @@ export class TableView {
       save: (value) => this.#correct(line, column.name, value),
     });
     dialog.addEventListener("close", () => {
-      const next = dialog.returnValue === "next" && this.#flaggedAfter(line, column);
-      this.#grid.focus(...(next || [line, column]));
-      if (next) this.#openCell(...next);
+      const next = dialog.returnValue === "next" ? this.#flaggedAfter(line, column) : null;
+      if (next) {
+        this.#grid.focus(next.line, next.column);
+        this.#openCell(next.line, next.column);
+      } else {
+        this.#grid.focus(line, column);
+      }
     });
   }
 
@@ -189,7 +233,8 @@ export class TableView {
     }
   }
 
-  async #ask(route) {
+  /** Have the server "stop" or "resume" its work on the table. */
+  async #postAction(route) {
     this.#problem.textContent = "";
     try {
       await post(`${this.path}/${route}`);
@@ -202,7 +247,8 @@ export class TableView {
 
   async #save() {
     this.#problem.textContent = "";
-    const name = `${this.status.name}${this.#isWhole ? "" : " (incomplete)"}.csv`;
+    const remark = this.#isWhole ? "" : " (incomplete)";
+    const name = `${this.status.name}${remark}.csv`;
     try {
       saveFile(await getFile(`${this.path}/csv`), name);
     } catch (error) {

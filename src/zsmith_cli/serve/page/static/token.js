@@ -2,7 +2,7 @@
 
 import { element, problemLine } from "./dom.js";
 
-let asking = null;
+let asking = null; // the promise of the answer, while the form is open
 
 /** Return what the person enters. Requests that fail at the same time share one question. */
 export function askForToken(wasRefused) {
@@ -23,7 +23,9 @@ function showForm(wasRefused) {
     element("div", { class: "actions" }, element("button", { class: "primary" }, "Continue")),
   );
   const dialog = element("dialog", { class: "box", "aria-label": "Token" }, form);
-  dialog.addEventListener("close", () => dialog.isConnected && dialog.showModal());
+  dialog.addEventListener("close", () => {
+    if (dialog.isConnected) dialog.showModal(); // as after Escape: nothing works without a token
+  });
   document.body.append(dialog);
   dialog.showModal();
   if (wasRefused) problem.textContent = "That token was not accepted.";
@@ -32,8 +34,13 @@ function showForm(wasRefused) {
     form.addEventListener("submit", (event) => {
       event.preventDefault();
       dialog.remove();
-      // A header holds bytes, and the server reads them as UTF-8.
-      resolve(String.fromCharCode(...new TextEncoder().encode(field.value.trim())));
+      resolve(asHeaderValue(field.value.trim()));
     });
   });
+}
+
+/** Return a character for each UTF-8 byte of a text, since a header holds only bytes. */
+function asHeaderValue(text) {
+  const bytes = new TextEncoder().encode(text);
+  return String.fromCharCode(...bytes);
 }

@@ -20,6 +20,7 @@ export class Transcript {
 
   /** Show an entry, and return what a screen reader should say of it. */
   add(entry) {
+    // Whatever follows a pause ends it.
     this.#approvals?.settle(entry.decisions ?? []);
     this.#approvals = null;
     if (!["end", "notice"].includes(entry.kind)) this.unanswered = null;
@@ -61,21 +62,24 @@ export class Transcript {
       sources.length > 0 && this.#sourceList(sources),
     );
     this.element.append(answer);
-    return [text, ...doubts.map((doubt) => `Unsure: ${doubt}`)].join("\n");
+    const spokenDoubts = doubts.map((doubt) => `Unsure: ${doubt}`);
+    return [text, ...spokenDoubts].join("\n");
   }
 
   #sourceList(sources) {
-    const item = (source) => {
-      const opener = button(
-        { onclick: () => openSource(source, this.status.has_originals) },
-        icon("file"),
-        unseen("Source: "),
-        element("span", { class: "where" }, [source.file, source.place].filter(Boolean).join(", ")),
-        element("q", { dir: "auto" }, source.quote),
-      );
-      return element("li", {}, opener);
-    };
-    return element("ul", { class: "sources", "aria-label": "Sources" }, sources.map(item));
+    const items = sources.map((source) => element("li", {}, this.#sourceButton(source)));
+    return element("ul", { class: "sources", "aria-label": "Sources" }, items);
+  }
+
+  #sourceButton(source) {
+    const where = [source.file, source.place].filter(Boolean).join(", ");
+    return button(
+      { onclick: () => openSource(source, this.status.has_originals) },
+      icon("file"),
+      unseen("Source: "),
+      element("span", { class: "where" }, where),
+      element("q", { dir: "auto" }, source.quote),
+    );
   }
 
   #addCall(entry) {
@@ -105,6 +109,7 @@ export class Transcript {
     if (!pending.length) return message;
     this.#approvals = new Approvals(pending, this.decide);
     this.element.append(this.#approvals.element);
-    return `${message} Your approval is needed for ${pending.map((call) => call.tool).join(", ")}.`;
+    const tools = pending.map((call) => call.tool).join(", ");
+    return `${message} Your approval is needed for ${tools}.`;
   }
 }
