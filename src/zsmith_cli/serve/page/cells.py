@@ -11,17 +11,17 @@ from zsmith import Json, Result, WantedField, cell_text, csv_lines, dump_json
 from ...extract.layout import CHECK, SOURCE, Layout
 from ..exchange import Refusal
 
+_DAY = r"\d{4}-\d\d-\d\d"
+_TIME = r"([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?"  # 14:30 or 14:30:05
+_ZONE = r"(Z|[-+]\d\d:\d\d)"
 # For each kind of field: the form of a correction, and an example of it.
 _FORMS = {
     "integer": (r"-?[0-9]+", "a whole number, such as 1200"),
     "decimal": (r"-?[0-9]+(\.[0-9]+)?", "a number with a point and no commas, such as 1200.50"),
     "float": (r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?", "a number with a point, such as 0.25"),
-    "date": (r"\d{4}-\d\d-\d\d", "a date as year-month-day, such as 2026-03-25"),
-    "datetime": (
-        r"\d{4}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?(Z|[-+]\d\d:\d\d)?",
-        "a date and a time, such as 2026-03-25T14:30",
-    ),
-    "time": (r"([01]\d|2[0-3]):[0-5]\d(:[0-5]\d)?", "a time such as 14:30"),
+    "date": (_DAY, "a date as year-month-day, such as 2026-03-25"),
+    "datetime": (f"{_DAY}T{_TIME}{_ZONE}?", "a date and a time, such as 2026-03-25T14:30"),
+    "time": (_TIME, "a time such as 14:30"),
 }
 
 
@@ -29,11 +29,17 @@ def described_columns(layout: Layout) -> list[Json]:
     """List the columns between `source` and `check`. Those of a sheet have the kind "input"."""
     columns: list[Json] = [{"name": name, "kind": "input"} for name in layout.passed.values()]
     for field in layout.fields:
-        named = [(field.name_of(member), member) for member in field.members]
-        for name, leaf in named or [(field.name, field)]:
-            form = {"kind": leaf.kind, "choices": _choices_of(leaf), "is_in_list": bool(named)}
-            columns.append({"name": name, **form})
+        if field.members:
+            for member in field.members:
+                columns.append(_column(field.name_of(member), member, is_in_list=True))
+        else:
+            columns.append(_column(field.name, field, is_in_list=False))
     return columns
+
+
+def _column(name: str, field: WantedField, is_in_list: bool) -> Json:
+    choices = _choices_of(field)
+    return {"name": name, "kind": field.kind, "choices": choices, "is_in_list": is_in_list}
 
 
 def _choices_of(field: WantedField) -> list[str]:
@@ -50,18 +56,16 @@ def _as_text(value: object) -> str:
 
 def rows_entry(result: Result, layout: Layout) -> Json:
     """Make the entry of one source. A later one for the same source takes its place."""
+    has_failed = result.output is None
     rows = []
     for row, evidence in layout.rows_with_evidence(result):
-        failure = [row[CHECK]] if result.output is None else []
-        rows.append(
-            {
-                "cells": {x: _as_text(cell) for x, cell in row.items() if x not in (SOURCE, CHECK)},
-                "evidence": {column: each._asdict() for column, each in evidence.items()},
-                "check": failure or [column for column, each in evidence.items() if each.doubt],
-                "read": {},
-            }
-        )
-    has_failed = result.output is None
+        if has_failed:
+            flags = [row[CHECK]]  # says why
+        else:
+            flags = [column for column, each in evidence.items() if each.doubt]
+        cells = {name: _as_text(cell) for name, cell in row.items() if name not in (SOURCE, CHECK)}
+        shown_evidence = {column: each._asdict() for column, each in evidence.items()}
+        rows.append({"cells": cells, "evidence": shown_evidence, "check": flags, "read": {}})
     return {"kind": "rows", "source": result.source, "rows": rows, "has_failed": has_failed}
 
 
@@ -79,9 +83,10 @@ def corrected(entry: Json, index: int, column: Json, value: str) -> Json:
     name = column["name"]
     _check_form(column, value)
     rows = list(entry["rows"])
-    for each in [index] if column["is_in_list"] else range(len(rows)):
-        row = rows[each]
-        rows[each] = {
+    positions = [index] if column["is_in_list"] else range(len(rows))
+    for position in positions:
+        row = rows[position]
+        rows[position] = {
             **row,
             "cells": {**row["cells"], name: value},
             "check": [flag for flag in row["check"] if flag != name],
@@ -90,9 +95,14 @@ def corrected(entry: Json, index: int, column: Json, value: str) -> Json:
     return {**entry, "rows": rows, "is_corrected": True}
 
 
+def has_no_values(entry: Json) -> bool:
+    """Say whether reading a source has failed, and nobody has filled it in since."""
+    return entry["has_failed"] and not entry.get("is_corrected")
+
+
 def checked(entry: Json, index: int) -> Json:
     """Return a source's entry with no flag left in one row."""
-    if entry["has_failed"] and not entry.get("is_corrected"):
+    if has_no_values(entry):
         raise Refusal(409, "This row has no values to check. Have it read again, or fill it in.")
     rows = list(entry["rows"])
     rows[index] = {**rows[index], "check": []}
@@ -126,6 +136,8 @@ def table_as_csv(entries: Sequence[Json]) -> bytes:
         yield [SOURCE, *names, CHECK]
         for source, entry in latest_rows(entries).items():
             for row in entry["rows"]:
-                yield [source, *(row["cells"][name] for name in names), ", ".join(row["check"])]
+                cells = [row["cells"][name] for name in names]
+                yield [source, *cells, ", ".join(row["check"])]
 
-    return b"".join(csv_lines(map(cell_text, line) for line in lines()))
+    texts = (map(cell_text, line) for line in lines())
+    return b"".join(csv_lines(texts))

@@ -32,11 +32,15 @@ from .runs import PageRun, shown_approval
 from .shelves import Shelf, item_of, visitor_of
 from .uploads import saved_uploads
 
+_DECISION_FIELDS = {"call_id": str, "approve": bool, "reason": str}
 _DECISION_FORM = 'Send `decisions` as a list of {"call_id": ..., "approve": true, "reason": ...}.'
 
 
 class Chats:
-    """Each conversation is a log, which the person reads, and a session, which the model does."""
+    """Serves the conversations.
+
+    Each is stored twice: as a log for the person to read, and as a session for the model.
+    """
 
     def __init__(self, agent: Agent, jobs: Jobs, preparation: Preparation) -> None:
         self._agent = agent
@@ -54,28 +58,35 @@ class Chats:
         if not (isinstance(text, str) and text.strip()):
             raise Refusal(400, "The message has no text. Write what you want to know.")
         log = self.shelf.log(exchange)
-        prompt, names = self._prompt(text, body.get("files") or [])
-        first = {"kind": "prompt", "text": text, "files": names}
+        task, file_names = self._prompt_task(text, body.get("files") or [])
+        first = {"kind": "prompt", "text": text, "files": file_names}
+
+        def task_for(definition: Definition) -> Task:
+            return task._replace(definition=definition)
+
         with log.locked():
             if _has_arrived_before(first, log, body):
                 return {}
             if not log.live.get("is_asking"):
-                self._start(exchange, log, lambda own: prompt._replace(definition=own), first)
-            elif names:
+                self._start(exchange, log, task_for, first)
+            elif file_names:
                 raise Refusal(400, "The answer to a question cannot have files. Remove them.")
             else:
                 self._runs[log.path].answer(text)
         return {}
 
-    def _prompt(self, text: str, files: Any) -> tuple[Task, list[str]]:
-        """Read the files now, so that one which cannot be read is refused with its message."""
+    def _prompt_task(self, text: str, files: Any) -> tuple[Task, list[str]]:
+        """Return the task for a message, and the names of its files.
+
+        The files are read now, so that a message is refused if one of them cannot be read.
+        """
         with tempfile.TemporaryDirectory(prefix="zsmith-") as folder:
             paths = saved_uploads(files, folder)
             try:
                 task = new_task(conversation_of(self._agent).definition, text, files=paths)
             except ConfigError as error:
                 message = str(error)
-                for path in paths:
+                for path in paths:  # the person knows a file by its name alone
                     message = message.replace(os.path.dirname(path) + os.sep, "")
                 raise Refusal(400, message) from None
         return task, list(map(os.path.basename, paths))
@@ -87,18 +98,20 @@ class Chats:
         approved = {each["call_id"]: each["approve"] for each in decisions}
         log = self.shelf.existing_log(exchange)
         first = {"kind": "decisions", "decisions": decisions}
+
+        def task_for(definition: Definition) -> Task:
+            return resuming_task(definition, approved, None)
+
         with log.locked():
             if _has_arrived_before(first, log, body):
                 return {}
-            tools = {each["call_id"]: each["tool"] for each in log.entries[-1].get("pending", ())}
+            pending = log.entries[-1].get("pending", ())
+            tools = {call["call_id"]: call["tool"] for call in pending}
             if not tools:
                 raise Refusal(409, "Nothing here waits for a decision any more.")
             if sorted(tools) != sorted(each["call_id"] for each in decisions):
                 raise Refusal(409, f"Decide on each of these calls once: {', '.join(tools)}.")
-            reasons = _reasons_in(decisions, tools)
-            self._start(
-                exchange, log, lambda own: resuming_task(own, approved, None), first, reasons
-            )
+            self._start(exchange, log, task_for, first, _reasons_in(decisions, tools))
         return {}
 
     def _start(
@@ -109,7 +122,14 @@ class Chats:
         first: Json,
         reasons: Sequence[str] = (),
     ) -> None:
-        """Start a run. Reasons that the model has not read by its end go to the next one."""
+        """Start a run as the log's job.
+
+        Args:
+            task_for: Makes the task, from the definition of the fork that runs it.
+            first: The entry that starts the run in the log.
+            reasons: What the person has said of their decisions. If the model has not read them
+                by the end of this run, they go to the next one.
+        """
         log.refuse_if_working()
         session = _session_of(exchange)
         unheard = log.entries[-1].get("unheard", []) if log.entries else []
@@ -132,7 +152,8 @@ class Chats:
                 pending = list(map(shown_approval, agent.pending))
                 if pending:
                     self.paused_work.keep(session, conversation_of(agent))
-            return {**end, "pending": pending, "unheard": [] if run.has_replied else remarks}
+            still_unheard = [] if run.has_replied else remarks
+            return {**end, "pending": pending, "unheard": still_unheard}
 
         log.start(self._jobs, work, first, title=first.get("text", ""))
 
@@ -151,35 +172,51 @@ def _session_of(exchange: Exchange) -> str:
 
 
 def _has_arrived_before(entry: Json, log: Log, body: Json) -> bool:
-    """Say whether a request is a repeat. Refuse any other that has not seen every entry."""
+    """Say whether a request is a repeat, whose `entry` is in the log already.
+
+    Its `after` is how many entries the browser has seen. Any other request that has missed some
+    is refused.
+    """
     seen = body.get("after", len(log.entries))
     if seen == len(log.entries):
         return False
-    if isinstance(seen, int) and log.entries[seen : seen + 1] == [entry]:
-        return True
+    if isinstance(seen, int):
+        first_unseen = log.entries[seen : seen + 1]  # empty if `seen` is past the end
+        if entry in first_unseen:
+            return True
     raise Refusal(409, "This conversation has changed meanwhile. Read it, and send again.")
 
 
 def _checked_decisions(given: Any) -> list[Json]:
-    if not (isinstance(given, list) and all(isinstance(each, dict) for each in given)):
+    if not isinstance(given, list):
         raise Refusal(400, _DECISION_FORM)
-    kinds = {"call_id": str, "approve": bool, "reason": str}
-    decisions = []
-    for each in given:
-        decision = {"reason": "", **each}
-        if not all(isinstance(decision.get(name), kind) for name, kind in kinds.items()):
+    return [_checked_decision(each) for each in given]
+
+
+def _checked_decision(given: Any) -> Json:
+    """Return a decision with just its three fields, of which `reason` may have been left out."""
+    if not isinstance(given, dict):
+        raise Refusal(400, _DECISION_FORM)
+    given = {"reason": "", **given}
+    decision = {}
+    for name, kind in _DECISION_FIELDS.items():
+        if not isinstance(given.get(name), kind):
             raise Refusal(400, _DECISION_FORM)
-        decisions.append({name: decision[name] for name in kinds})
-    return decisions
+        decision[name] = given[name]
+    return decision
 
 
 def _reasons_in(decisions: list[Json], tools: dict[str, str]) -> list[str]:
-    """Where several calls were decided, a reason says which one it is about."""
-    given = [each for each in decisions if each["reason"].strip()]
+    """Return the reasons that were given. Among several calls, each says which it is about.
+
+    `tools` has the tool of each call by the call's id, in the order of the calls.
+    """
+    explained = [decision for decision in decisions if decision["reason"].strip()]
     if len(decisions) == 1:
-        return [each["reason"] for each in given]
-    numbers = {call_id: number for number, call_id in enumerate(tools, 1)}
-    return [
-        f"About call {numbers[each['call_id']]}, {tools[each['call_id']]}: {each['reason']}"
-        for each in given
-    ]
+        return [decision["reason"] for decision in explained]
+    reasons = []
+    for decision in explained:
+        call_id = decision["call_id"]
+        number = list(tools).index(call_id) + 1
+        reasons.append(f"About call {number}, {tools[call_id]}: {decision['reason']}")
+    return reasons

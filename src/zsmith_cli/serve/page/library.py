@@ -33,9 +33,9 @@ _SHEET_ENDINGS = (*CSV_ENDINGS, *WORKBOOK_ENDINGS)
 
 
 class Library:
-    """Knows files by the names that the agent's tools give them, and no file outside its paths.
+    """Lists and reads the served documents, by the names that the agent's tools give them.
 
-    A file that the model may not read, such as one with settings, is not shown either.
+    It shows no file outside its paths, nor one that the model may not read, such as settings.
 
     Args:
         conversation: Its agent has these documents, and maybe others.
@@ -54,7 +54,8 @@ class Library:
         self._collection = collection
         self._config = definition.config
         with conversation.scope(takes_turn=False) as scope:
-            self.shows_originals = not any(map(Hooks(definition.hooks, scope).of, HOOK_FIELDS))
+            hooks = Hooks(definition.hooks, scope)
+            self.shows_originals = not any(hooks.of(event) for event in HOOK_FIELDS)
 
     def choices(self) -> list[Json]:
         """List what a table can be made of: all the files, each folder, and each sheet's rows."""
@@ -64,8 +65,10 @@ class Library:
             for folder in _folders_of(name):
                 counts[folder] = counts.get(folder, 0) + 1
         folders = [{"name": folder, "files": count} for folder, count in counts.items()]
-        sheets = [{"name": name, "files": None} for name in names if _is_sheet(name)]
-        return folders + sheets if self.shows_originals else folders
+        if not self.shows_originals:
+            return folders
+        sheets: list[Json] = [{"name": name, "files": None} for name in names if _is_sheet(name)]
+        return folders + sheets
 
     def items(self, choice: str) -> list[SourceItem]:
         """Return the sources of one of the `choices`."""
@@ -75,6 +78,7 @@ class Library:
         if not _is_sheet(choice):
             raise Refusal(400, f"{choice} is neither a folder nor a sheet. Choose one of those.")
         rows = ExtractionSources(path, [], self._config)
+        # A row's name starts with its file's path, which the page must not show.
         return [row._replace(name=choice + row.name.removeprefix(path)) for row in rows]
 
     def _files(self) -> Iterator[SourceItem]:
@@ -83,17 +87,24 @@ class Library:
                 yield SourceItem(well_formed(name), path, root, problem=problem)
 
     def _root_of(self, path: str) -> str:
-        return next((root for root in self.roots if is_inside(path, root)), "")
+        """Return the served folder or file that holds a path, or "" if none does."""
+        for root in self.roots:
+            if is_inside(path, root):
+                return root
+        return ""
 
     def document(self, name: str) -> Document:
+        """Return a document as zsmith reads it."""
         _, document = self._read(name)
         return document
 
     def original(self, name: str) -> bytes:
+        """Return the bytes of a document's file."""
         path, _ = self._read(name)
         return document_bytes(path, self._config)
 
     def _read(self, name: str) -> tuple[str, Document]:
+        """Return a document's path and content, from the index if that is up to date."""
         path = ""
         with contextlib.suppress(ValueError):
             path = self._collection.path_of(name)
@@ -102,9 +113,10 @@ class Library:
         _, stamp, _ = found_file(path)
         try:
             stored = DocumentIndex(self._collection, self._config).stored_document(name, stamp)
-            return path, stored or self._collection.read(path, self._config)
+            document = stored or self._collection.read(path, self._config)
         except (OSError, ValueError) as error:
             raise Refusal(404, f"Cannot read {name:.200}: {reason_of(error)}.") from None
+        return path, document
 
     @property
     def title(self) -> str:

@@ -40,9 +40,9 @@ LOG_FORMAT = {"format": "zsmith-page", "version": 1}
 STOPPED = "Stopped."
 _INTERRUPTED = "The server stopped before this was finished."
 _LONGEST_TITLE = 80
-_LONGEST_WAIT_SECONDS = 20  # less than a proxy's patience
-_WAKING_SECONDS = 0.5
-_STOPPING_SECONDS = 5
+_LONGEST_WAIT_SECONDS = 20  # for news; a proxy would give up on a longer wait
+_WAKING_SECONDS = 0.5  # between two looks at whether a waiting request was cancelled
+_STOPPING_SECONDS = 5  # for a job to end, before its log is deleted
 
 
 def end_entry(stop_reason: str, message: str = "") -> Json:
@@ -51,7 +51,7 @@ def end_entry(stop_reason: str, message: str = "") -> Json:
 
 
 def outcome_of(work: Callable[[], Json]) -> Json:
-    """Return the entry that ends some work: its own, or one for what it has raised."""
+    """Run `work`, and return the end entry that it returns, or one for the error it raises."""
     try:
         return work()
     except Cancelled:
@@ -83,25 +83,30 @@ class Log:
             self._load()
 
     def _load(self) -> None:
+        """Read the entries, and end a job that the last server left unfinished."""
         damaged = 0
         with open_regular_file(self.path) as file:
             line = file.readline()
-            damaged += not has_format(line, LOG_FORMAT, self.path)
+            if not has_format(line, LOG_FORMAT, self.path):
+                damaged += 1
             for line in file:
                 try:
                     entry = parse_json(line.decode())
-                    self.entries.append({"kind": entry["kind"], **entry})
+                    kind = entry["kind"]  # raises for JSON that is no entry
+                    self.entries.append({"kind": kind, **entry})
                 except MALFORMED:
-                    damaged += bool(line.strip())
+                    if line.strip():
+                        damaged += 1
         self._line_is_open = not line.endswith(b"\n")
         warn_of_damage(damaged, self.path)
+        # A person's corrections may follow the end of a job.
         by_jobs = [entry for entry in self.entries if not entry.get("is_corrected")]
         if by_jobs and by_jobs[-1]["kind"] != "end":
             self._add_even_if_unstored(end_entry("error", _INTERRUPTED))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep all others from reading or changing it meanwhile."""
+        """Keep other threads from reading or changing the log inside the `with` block."""
         with self._changed:
             yield
 
@@ -110,8 +115,11 @@ class Log:
         entry = well_formed_json(entry)
         title = one_line(title, _LONGEST_TITLE)
         with self._changed:
-            lines = [entry] if self.entries else [{**LOG_FORMAT, "title": title}, entry]
-            self._append("".join(dump_json(line) + "\n" for line in lines))
+            text = dump_json(entry) + "\n"
+            if not self.entries:
+                header = {**LOG_FORMAT, "title": title}
+                text = dump_json(header) + "\n" + text
+            self._append(text)
             self.entries.append(entry)
             self._note_change()
 
@@ -151,7 +159,9 @@ class Log:
         """Return the entries from `after` on. While a job works, wait for another `revision`."""
         deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         with self._changed:
-            while self.job and revision == self._revision and time.monotonic() < deadline:
+            while self.job and revision == self._revision:
+                if time.monotonic() >= deadline:
+                    break
                 cancel.check()
                 self._changed.wait(_WAKING_SECONDS)
             return {
@@ -169,7 +179,7 @@ class Log:
     def start(
         self, jobs: Jobs, work: Callable[[CancelToken], Json], first: Json, title: str = ""
     ) -> None:
-        """Add the `first` entry, and have `work` done. It returns the entry that ends it."""
+        """Add the `first` entry, and start `work` as a job. `work` returns the job's end entry."""
         cancel = CancelToken()
         with self._changed:
             self.refuse_if_working()
@@ -191,6 +201,7 @@ class Log:
             self._note_change()
 
     def stop(self) -> None:
+        """Cancel the job, if there is one, without waiting for its end."""
         if job := self.job:
             self.show(progress="Stopping")
             job.cancel()

@@ -10,7 +10,10 @@ _KEPT_SECONDS = 900
 
 
 class PausedWork:
-    """Keeps it from one run to the next. Else each approval would end what the last had begun."""
+    """Keeps the resources of each paused conversation for a while, until its next run.
+
+    Each run has a new fork of the agent, so a pause would otherwise close all that is open.
+    """
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[Resources, threading.Timer]] = {}
@@ -25,9 +28,11 @@ class PausedWork:
 
     def take(self, session: str) -> Resources:
         """Return what is kept for a session, or else new resources."""
-        resources, timer = self._kept.pop(session, (Resources(), None))
-        if timer:
-            timer.cancel()
+        kept = self._kept.pop(session, None)
+        if not kept:
+            return Resources()
+        resources, timer = kept
+        timer.cancel()
         return resources
 
     def drop(self, session: str) -> None:

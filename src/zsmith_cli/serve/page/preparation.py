@@ -25,11 +25,11 @@ from zsmith import (
 )
 
 _MOST_GAPS_NAMED = 20
-_ENDING_SECONDS = 3
+_ENDING_SECONDS = 3  # for the thread to end once it is cancelled
 
 
 class Preparation:
-    """Works once, on a thread of its own.
+    """Indexes the documents and loads the model, once and on a thread of its own.
 
     Attributes:
         progress: What it is doing, or "".
@@ -95,5 +95,7 @@ class Preparation:
         if scope.model.provider == "local":
             scope.model.context_window(scope)  # which loads it
         self._can_answer.set()  # until a passage is embedded, it is found by its words
-        if index and (embedder := embedding_model(scope.config)):
+        if not index:
+            return
+        if embedder := embedding_model(scope.config):
             index.embed(MeaningSearch(embedder, scope.config), seconds=None)

@@ -6,12 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from zsmith import (
-    Agent,
-    Json,
-    conversation_of,
-    documents_of,
-)
+from zsmith import Agent, Json, conversation_of, documents_of
 
 from ..backend import as_refusals
 from ..exchange import Exchange
@@ -50,7 +45,7 @@ Handler = Callable[[Exchange], object]
 
 
 class Page:
-    """All that serves the page of one agent.
+    """Serves the page of one agent: its files, and the routes under /api that they call.
 
     Args:
         documents: The paths that were given with --documents. Only those can be made into tables,
@@ -65,12 +60,7 @@ class Page:
         config = conversation.definition.config
         self.jobs = Jobs(config.integer("serve.max.requests"))
         self.preparation = Preparation(conversation.fork())
-        self.files = {
-            f"/page/{path.name}": path
-            for path in sorted(_STATIC_FOLDER.iterdir())
-            if path.suffix in _MEDIA_TYPES
-        }
-        self.files["/"] = self.files.pop("/page/index.html")
+        self.files = _files_by_route()
         self._agent = agent
         self._library = Library(conversation, documents) if documents else None
         self._chats = Chats(agent, self.jobs, self.preparation)
@@ -98,10 +88,9 @@ class Page:
         if self._library:
             api.update(self._table_routes(self._library))
             api.update(_document_routes(self._library))
-        routes = {
-            route: {"GET": functools.partial(_send_file, path)}
-            for route, path in self.files.items()
-        }
+        routes = {}
+        for route, path in self.files.items():
+            routes[route] = {"GET": functools.partial(_send_file, path)}
         for route, methods in api.items():
             routes[route] = {
                 method: functools.partial(_call, handler) for method, handler in methods.items()
@@ -142,10 +131,21 @@ class Page:
         }
 
 
+def _files_by_route() -> dict[str, Path]:
+    files = {}
+    for path in sorted(_STATIC_FOLDER.iterdir()):
+        if path.suffix in _MEDIA_TYPES:
+            files[f"/page/{path.name}"] = path
+    files["/"] = files.pop("/page/index.html")
+    return files
+
+
 def _document_routes(library: Library) -> Routes:
     def passage(exchange: Exchange) -> Json:
-        name, quote, place = (exchange.query.get(key, "") for key in ("name", "quote", "place"))
-        return {"passage": passage_in(library.document(name), quote, place)}
+        document = library.document(exchange.query.get("name", ""))
+        quote = exchange.query.get("quote", "")
+        place = exchange.query.get("place", "")
+        return {"passage": passage_in(document, quote, place)}
 
     def original(exchange: Exchange) -> None:
         data = library.original(exchange.query.get("name", ""))
@@ -161,7 +161,8 @@ def _send_file(path: Path, exchange: Exchange) -> None:
 
 
 def _call(handler: Handler, exchange: Exchange) -> None:
-    visitor_of(exchange)  # another site cannot have a browser send this header
+    """Answer a request under /api with what its handler returns."""
+    visitor_of(exchange)  # refuses a request without X-Visitor, which no other site can send
     exchange.answer_headers["Cache-Control"] = "no-store"
     with as_refusals():
         answer = handler(exchange)

@@ -31,7 +31,9 @@ _ANSWERING_SECONDS = 3600  # then the agent goes on as if nobody were there
 
 
 class PageRun:
-    """Listens to a run, and is its user. Calls that need an approval pause it, and never ask.
+    """Writes a run's events to a log, and is the user interface of its agent.
+
+    It is never asked for an approval: a call that needs one pauses the run.
 
     Attributes:
         has_replied: Whether the model has given a whole reply, and so has read all before it.
@@ -52,6 +54,7 @@ class PageRun:
                 self._keep_draft()
             raise
         if result.stop_reason in ("end_turn", "max_tokens", "stuck"):
+            # The page shows the sources by themselves.
             self._draft = result.text.removesuffix(citation_lines(result.sources))
         history = conversation.history
         sources = [source_with_passage(source, history.messages) for source in result.sources]
@@ -59,12 +62,13 @@ class PageRun:
         return end_entry(result.stop_reason, _why_it_ended(result))
 
     def _listen(self, event: Event) -> None:
-        is_own = event.depth == 0
+        is_own = event.depth == 0  # and not a sub-agent's
         if event.kind == "turn_start" and is_own:
             self._draft = ""
             self._log.show(draft="", progress="")
         elif event.kind == "turn_end" and is_own:
-            self.has_replied |= event.meta["stop_reason"] not in ("error", "cancelled")
+            if event.meta["stop_reason"] not in ("error", "cancelled"):
+                self.has_replied = True
         elif event.kind == "text" and is_own:
             self._draft += event.text
             self._log.show(draft=self._draft, progress="")
@@ -92,6 +96,7 @@ class PageRun:
         self._log.add({"kind": "text", "text": message})
 
     def ask(self, question: str) -> str | None:
+        """Show a question, and wait for the person's next message."""
         with self._log.locked():
             self._log.add({"kind": "question", "text": question})
             self._log.show(is_asking=True)
@@ -124,11 +129,15 @@ def _names_of_call(event: Event) -> Json:
 
 
 def _shown_arguments(arguments: Json) -> list[list[str]]:
-    """Write out each name and value. A browser would round long numbers, and obey controls."""
-    return [
-        [printable(name), printable(value if isinstance(value, str) else dump_json(value))]
-        for name, value in arguments.items()
-    ]
+    """Return each argument's name and value as printable text.
+
+    Given JSON, a browser would round long numbers and obey control characters.
+    """
+    pairs = []
+    for name, value in arguments.items():
+        text = value if isinstance(value, str) else dump_json(value)
+        pairs.append([printable(name), printable(text)])
+    return pairs
 
 
 def shown_approval(approval: Approval) -> Json:
@@ -143,4 +152,6 @@ def shown_approval(approval: Approval) -> Json:
 def _why_it_ended(result: Result) -> str:
     if result.stop_reason in ("end_turn", "paused"):
         return ""
-    return STOPPED if result.stop_reason == "cancelled" else stop_warning(result)
+    if result.stop_reason == "cancelled":
+        return STOPPED
+    return stop_warning(result)

@@ -14,14 +14,14 @@ from ..exchange import Exchange, Refusal
 from ..server import ITEM_ID
 from .logs import Log
 
-_VISITOR_KEY = "[!-~]{32,200}"
+_VISITOR_KEY = "[!-~]{32,200}"  # printable ASCII, without spaces
 _LOG_ENDING = ".jsonl"
 
 
 def visitor_of(exchange: Exchange) -> str:
-    """Return the name of the asking visitor's folder, from which the key cannot be told.
+    """Return the name of the visitor's folder: a digest of their key, which does not reveal it.
 
-    The key is a header and no cookie. A browser would send a cookie to every port of this host,
+    The key is a header, not a cookie. A browser would send a cookie to every port of this host,
     and with requests that other sites make.
     """
     key = exchange.header("X-Visitor")
@@ -55,6 +55,7 @@ class Shelf:
             return log
 
     def existing_log(self, exchange: Exchange) -> Log:
+        """Return the log that a request names, or refuse the request if that has no entries."""
         log = self.log(exchange)
         if not log.entries:
             raise Refusal(404, "This is not here. It was deleted, or made in another browser.")
@@ -68,9 +69,11 @@ class Shelf:
             if re.fullmatch(ITEM_ID + re.escape(_LOG_ENDING), name):
                 with contextlib.suppress(FileNotFoundError):
                     items.append(_summary_of(os.path.join(folder, name)))
-        return {"items": sorted(items, key=lambda item: -item["updated"])}
+        items.sort(key=lambda item: item["updated"], reverse=True)
+        return {"items": items}
 
     def news(self, exchange: Exchange) -> Json:
+        """Return what is new in a log since the query's `after` and `revision`."""
         log = self.existing_log(exchange)
         after = _number_in_query(exchange, "after") or 0
         return log.news(after, _number_in_query(exchange, "revision"), exchange.cancel)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
 from zsmith import (
     Agent,
@@ -22,7 +23,15 @@ from zsmith import (
 from ...extract.layout import CHECK, Layout
 from ..exchange import Exchange, Refusal
 from ..jobs import Jobs
-from .cells import checked, corrected, described_columns, latest_rows, rows_entry, table_as_csv
+from .cells import (
+    checked,
+    corrected,
+    described_columns,
+    has_no_values,
+    latest_rows,
+    rows_entry,
+    table_as_csv,
+)
 from .library import Library
 from .logs import STOPPED, Log, end_entry
 from .preparation import Preparation
@@ -32,7 +41,10 @@ _CORRECTION_FORM = 'Send {"source": ..., "row": 0, "column": ..., "value": ...} 
 
 
 class Tables:
-    """A table's log starts with its fields and columns. Then each source's rows are an entry."""
+    """Serves the tables.
+
+    A table's log starts with its fields and columns. Then each source's rows are an entry.
+    """
 
     def __init__(
         self, agent: Agent, library: Library, jobs: Jobs, preparation: Preparation
@@ -41,10 +53,12 @@ class Tables:
         self._library = library
         self._jobs = jobs
         self._preparation = preparation
-        self._documents = text_digest(ascii(library.roots))[:32]
-        self.shelf = Shelf(conversation_of(agent).definition.config.agent_path("page", "tables"))
+        self._documents_digest = _digest_of(library.roots)
+        config = conversation_of(agent).definition.config
+        self.shelf = Shelf(config.agent_path("page", "tables"))
 
     def create(self, exchange: Exchange) -> Json:
+        """Start a table with the given `fields`, from a folder's files or a sheet's rows."""
         body = well_formed_json(exchange.json())
         fields = body.get("fields")
         choice = body.get("from", "")
@@ -58,7 +72,7 @@ class Tables:
             "kind": "table",
             "fields": fields,
             "from": choice,
-            "documents": self._documents,
+            "documents": self._documents_digest,
             "sheet": _digest_of_rows(items),
             "columns": described_columns(layout),
             "total": len(items),
@@ -74,7 +88,7 @@ class Tables:
         """Read the sources that have no rows yet, and those that failed and were not corrected."""
         log = self.shelf.existing_log(exchange)
         table = log.entries[0]
-        if table["documents"] != self._documents:
+        if table["documents"] != self._documents_digest:
             raise Refusal(409, "This table is of other documents than are served now.")
         items = self._library.items(table["from"])
         if _digest_of_rows(items) != table["sheet"]:  # a row is known only by its number
@@ -88,6 +102,8 @@ class Tables:
         return {}
 
     def _start(self, log: Log, layout: Layout, items: list[SourceItem], first: Json) -> None:
+        """Add the `first` entry, and start the job that reads the items into the log."""
+
         def work(cancel: CancelToken) -> Json:
             self._preparation.wait(cancel)
             with self._agent.fork() as agent:
@@ -99,14 +115,16 @@ class Tables:
                 return end_entry(extraction.stopped.stop_reason, why_stopped(extraction.stopped))
             return end_entry("end_turn")
 
-        log.start(self._jobs, work, first, title=", ".join(field.name for field in layout.fields))
+        title = ", ".join(field.name for field in layout.fields)
+        log.start(self._jobs, work, first, title)
 
     def correct(self, exchange: Exchange) -> Json:
         """Set a cell. Setting a row's `check` to "" says that the person has looked at it."""
         body = well_formed_json(exchange.json())
-        source, index, name, value = map(body.get, ("source", "row", "column", "value"))
-        if not (isinstance(source, str) and isinstance(index, int) and isinstance(value, str)):
-            raise Refusal(400, _CORRECTION_FORM)
+        source = _field_of_correction(body, "source", str)
+        index = _field_of_correction(body, "row", int)
+        value = _field_of_correction(body, "value", str)
+        name = body.get("column")
         log = self.shelf.existing_log(exchange)
         with log.locked():
             entry = latest_rows(log.entries).get(source)
@@ -133,23 +151,39 @@ class Tables:
         return {}
 
 
+def _field_of_correction(body: Json, name: str, kind: type) -> Any:
+    """Return a field of a correction, or refuse the request if it is of another type."""
+    if not isinstance(body.get(name), kind):
+        raise Refusal(400, _CORRECTION_FORM)
+    return body[name]
+
+
 def _layout_of(fields: str | Json, items: Sequence[SourceItem]) -> Layout:
-    headings = {heading: None for item in items for heading in item.row}
+    """Return the columns of a table: those of the items' sheet, if any, and then the fields."""
+    headings: Json = {}  # only its keys count
+    for item in items:
+        headings.update(item.row)
     try:
         return Layout(ExtractionTarget(fields).fields, headings, is_json=False)
     except ConfigError as error:
         raise Refusal(400, str(error)) from None
 
 
+def _digest_of(value: object) -> str:
+    return text_digest(ascii(value))[:32]
+
+
 def _digest_of_rows(items: Sequence[SourceItem]) -> str:
-    return text_digest(ascii([(item.name, item.row) for item in items if item.row]))[:32]
+    """Return a digest of those items that are a sheet's rows, which shows if the sheet changes."""
+    return _digest_of([(item.name, item.row) for item in items if item.row])
 
 
 def _must_be_read(entry: Json | None) -> bool:
-    return entry is None or (entry["has_failed"] and not entry.get("is_corrected"))
+    return entry is None or has_no_values(entry)
 
 
 def _field_column(log: Log, name: object) -> Json:
+    """Return the column of a field, or refuse the request. A sheet's own cannot be corrected."""
     columns: list[Json] = log.entries[0]["columns"]
     for column in columns:
         if column["name"] == name and column["kind"] != "input":
@@ -158,13 +192,15 @@ def _field_column(log: Log, name: object) -> Json:
 
 
 def _fill(log: Log, extraction: Extraction, layout: Layout, items: list[SourceItem]) -> None:
+    """Read the items, and add the rows of each to the log as they come."""
     has_warned = False
     results = extraction.results(items, len(items), journal=None, with_unread=False)
     with contextlib.closing(results):
         for job, result in results:
             if result.stop_reason == "cancelled":
                 continue
-            log.add(rows_entry(result._replace(source=job.item.name, row=job.item.row), layout))
+            named = result._replace(source=job.item.name, row=job.item.row)
+            log.add(rows_entry(named, layout))
             if extraction.warning and not has_warned:
                 log.add_notice(extraction.warning)
                 has_warned = True

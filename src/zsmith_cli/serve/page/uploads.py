@@ -36,6 +36,7 @@ def saved_uploads(files: Any, folder: str) -> list[str]:
 
 
 def _plain_name(name: str) -> str:
-    """Keep the end of a long name, which says what kind of file it is."""
+    """Return a name that is safe for a file. Of a long one it keeps the end, with the extension."""
     plain = well_formed(re.sub(_NOT_IN_A_NAME, "_", name)).rstrip(". ")
-    return plain.encode()[-_LONGEST_NAME_BYTES:].decode(errors="ignore") or "file"
+    ending = plain.encode()[-_LONGEST_NAME_BYTES:]
+    return ending.decode(errors="ignore") or "file"
