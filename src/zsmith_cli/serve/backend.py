@@ -41,18 +41,21 @@ from zsmith import (
 
 from .exchange import Refusal
 
-# By the first class that fits.
+# The HTTP status of each error. The first class that fits counts, and any other error gets 500.
 STATUSES = {ContextOverflowError: 400, Denied: 403, ModelError: 502, NetworkError: 502}
 SESSION_PREFIX = "http-"  # so that no client can name a session of the script's own
 PARAGRAPH_BREAK = "\n\n"
 
 
 class Backend:
+    """Answers the routes for programs, each request with its own fork of the agent."""
+
     def __init__(self, agent: Agent, is_bare_model: bool) -> None:
         self._agent = agent
         self.is_bare_model = is_bare_model
-        self.config = conversation_of(agent).definition.config
-        self.name = conversation_of(agent).open_model().name if is_bare_model else agent.name
+        conversation = conversation_of(agent)
+        self.config = conversation.definition.config
+        self.name = conversation.open_model().name if is_bare_model else agent.name
         self._turns: weakref.WeakValueDictionary[str, threading.Lock]
         self._turns = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
@@ -76,14 +79,7 @@ class Backend:
                 CONSOLE.warn(str(error))
                 raise Refusal(409, "This session is in use elsewhere, or cannot be read.") from None
             conversation = conversation_of(agent)
-            if isinstance(prompt, str):
-                task = new_task(conversation.definition, prompt)
-            else:
-                try:
-                    check_decisions(prompt, conversation.history.held_calls)
-                except ConfigError as error:
-                    raise Refusal(409, str(error)) from None
-                task = resuming_task(conversation.definition, prompt, None)
+            task = _task_for(conversation, prompt)
             return _finished(conversation.run(task, Control(cancel)))
 
     def complete(
@@ -98,7 +94,8 @@ class Backend:
         def listen(event: Event) -> None:
             if event.depth:
                 return
-            needs_break = event.kind == "turn_start" and said and said[-1] != PARAGRAPH_BREAK
+            is_mid_paragraph = bool(said) and said[-1] != PARAGRAPH_BREAK
+            needs_break = event.kind == "turn_start" and is_mid_paragraph
             if needs_break or event.kind == "text":
                 piece = event.text or PARAGRAPH_BREAK
                 said.append(piece)
@@ -122,6 +119,17 @@ class Backend:
         return Reply([text_block(text)], stop, result.usage)
 
 
+def _task_for(conversation: Conversation, prompt: str | dict[str, bool]) -> Task:
+    """Return the task that answers a prompt, or that resumes with decisions on the held calls."""
+    if isinstance(prompt, str):
+        return new_task(conversation.definition, prompt)
+    try:
+        check_decisions(prompt, conversation.history.held_calls)
+    except ConfigError as error:
+        raise Refusal(409, str(error)) from None
+    return resuming_task(conversation.definition, prompt, None)
+
+
 def _with_stated_schema(request: Request) -> Request:
     """Put the answer's schema into the system prompt too, since not every model takes one."""
     if not request.output_schema:
@@ -137,7 +145,7 @@ def _continued(conversation: Conversation, request: Request, control: Control) -
     if results:
         history.append(Message("user", results))
     conversation.history.replace(history)
-    prompt = last.content[len(results) :]
+    prompt = last.content[len(results) :]  # the results come first
     if not last.text:
         prompt.append(text_block("Go on."))
     definition = conversation.definition
@@ -164,5 +172,11 @@ def as_refusals() -> Iterator[None]:
         yield
     except ZsmithError as error:
         CONSOLE.warn(str(error))
-        status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 500)
-        raise Refusal(status, str(error)) from None
+        raise Refusal(_status_of(error), str(error)) from None
+
+
+def _status_of(error: ZsmithError) -> int:
+    for kind, status in STATUSES.items():
+        if isinstance(error, kind):
+            return status
+    return 500

@@ -69,6 +69,7 @@ def main(options: argparse.Namespace) -> int:
 
 def open_in_browser(url: str, config: Config) -> None:
     """Start the browser from a child process, so that it gets neither our keys nor the terminal."""
+    # A browser cannot open the address that stands for all interfaces.
     url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     subprocess.Popen(
         [sys.executable, "-I", "-m", "webbrowser", "-t", url],
@@ -81,6 +82,7 @@ def open_in_browser(url: str, config: Config) -> None:
 
 
 def routes(backend: Backend) -> Routes:
+    """Return the routes for programs: our own, AgentCore's, OpenAI's and Anthropic's."""
     started = int(time.time())
     model = {"id": backend.name, "object": "model", "created": started, "owned_by": "zsmith"}
 
@@ -140,6 +142,7 @@ def answer(backend: Backend, exchange: Exchange, prompt: str | dict[str, bool]) 
 
 
 def send_result(exchange: Exchange, result: Result) -> None:
+    """Answer with the result's text, or with the calls at which its run has paused."""
     if result.stop_reason == "paused":
         exchange.answer({"pending": result.to_dict()["pending"]}, 202)
     else:

@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-import base64
 import os
-import re
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from zsmith import (
-    TOOL_NAME,
     ConfigError,
     Json,
-    Message,
     Reply,
     Request,
-    ToolSpec,
-    call_block,
     do_nothing,
     dump_json,
     estimated_tokens,
-    history_problem,
-    image_blocks,
-    images_of,
-    result_block,
     text_block,
     text_of,
     well_formed_json,
@@ -32,29 +21,20 @@ from zsmith import (
 
 from .backend import Backend
 from .exchange import Exchange, Refusal
-from .wishes import (
-    cut_at_stop,
-    refuse_what_cannot_be_given,
-    stop_sequences,
-    unused_fields,
-    wanted_schema,
-)
+from .request_reader import RequestReader
+from .wishes import cut_at_stop, refuse_what_cannot_be_given, stop_sequences, unused_fields
 
-SYSTEM_ROLES = ("system", "developer")
-# Our word for each of the clients' words.
-ROLES = {"assistant": "assistant", "user": "user", "tool": "user"}
-TOOL_CHOICES = {"auto": "auto", "none": "none", "any": "any", "required": "any"}
+LONGEST_HEADER = 1000  # characters
 
 
 class Completion:
-    """One request to either route. Both are read by one reader, since they never conflict."""
+    """Answers one request to either route. A subclass gives the answer its API's form."""
 
     def __init__(self, exchange: Exchange, backend: Backend) -> None:
         self.exchange = exchange
         self._backend = backend
         self.body = well_formed_json(exchange.json())
         self.head: Json = {"id": "zs-" + os.urandom(12).hex(), "model": backend.name}
-        self._calls: dict[str, Json] = {}  # those read so far, by id
         self._stops: list[str] = []
         self.stopped_by: str | None = None  # a stop sequence
 
@@ -66,12 +46,13 @@ class Completion:
         self.exchange.answer({"input_tokens": round(tokens)})
 
     def _checked_request(self) -> Request:
+        """Read the body, and note its stop sequences and unused fields. Raises a Refusal."""
         try:
             refuse_what_cannot_be_given(self.body)
             self._stops = stop_sequences(self.body)
             if unused := unused_fields(self.body, self._backend.is_bare_model):
-                self.exchange.answer_headers["X-Unused-Fields"] = ", ".join(unused)[:1000]
-            return self._request()
+                self.exchange.answer_headers["X-Unused-Fields"] = ", ".join(unused)[:LONGEST_HEADER]
+            return RequestReader(self.body, self._backend.config).request()
         except (LookupError, TypeError, AttributeError) as error:
             raise Refusal(
                 400, f"The request has a field that is missing or wrong: {error}"
@@ -80,9 +61,11 @@ class Completion:
             raise Refusal(400, f"The request cannot be used: {error}") from None
 
     def serve(self) -> None:
+        """Answer the request, whole or as a stream."""
         request = self._checked_request()
         streams = bool(self.body.get("stream"))
-        may_change = bool(self._stops or request.output_schema)  # so it is sent once it is whole
+        # A text that may yet be cut, or replaced by its JSON, is sent only once it is whole.
+        may_change = bool(self._stops or request.output_schema)
         show = self.show if streams and not may_change else do_nothing
         reply = self._backend.complete(request, self.exchange.cancel, show)
         reply, self.stopped_by = cut_at_stop(reply, self._stops)
@@ -93,113 +76,6 @@ class Completion:
             self.exchange.end_events()
         else:
             self.exchange.answer(self.whole(reply))
-
-    def _request(self) -> Request:
-        body = self.body
-        system = self._system_prompt()
-        messages = self._messages()
-        schema = wanted_schema(body)
-        max_tokens = int(body.get("max_completion_tokens") or body.get("max_tokens") or 0)
-        temperature = 1.0 if body.get("temperature") is None else float(body["temperature"])
-        tools, choice = self._tools()
-        return Request(
-            system, messages, tools, choice, temperature, schema, max_tokens=max(max_tokens, 0)
-        )
-
-    def _system_prompt(self) -> str:
-        """Join the `system` field and all the system messages."""
-        parts = [self.body.get("system")]
-        for entry in self.body["messages"]:
-            if entry["role"] in SYSTEM_ROLES:
-                parts.append(entry["content"])
-        return "\n\n".join(text_of(self._blocks(part)) for part in parts if part)
-
-    def _messages(self) -> list[Message]:
-        """Return the conversation as alternating turns, which start and end with the user's."""
-        messages: list[Message] = []
-        for entry in self.body["messages"]:
-            if entry["role"] in SYSTEM_ROLES:
-                continue
-            role = ROLES[entry["role"]]
-            content = self._content(entry)
-            if messages and messages[-1].role == role:
-                content = messages.pop().content + content
-            content.sort(key=self._place)
-            if role == "user":
-                content = _with_one_text(content)
-            if content:
-                messages.append(Message(role, content))
-        if not messages or messages[-1].role != "user":
-            raise ValueError("the last message must be the user's")
-        if messages[0].role != "user":  # as when a chat program opens with a greeting
-            messages.insert(0, Message("user", [text_block("(The conversation begins.)")]))
-        if problem := history_problem(messages):
-            raise ValueError(problem)
-        return messages
-
-    def _place(self, block: Json) -> int:
-        """Return a sort key that puts results first, in the order of their calls."""
-        if block["type"] == "tool_result":
-            return list(self._calls).index(block["tool_use_id"])
-        return len(self._calls)
-
-    def _content(self, entry: Json) -> list[Json]:
-        if entry["role"] == "tool":
-            return [self._result(entry["tool_call_id"], entry)]
-        calls = [
-            self._call(call["id"], call["function"]["name"], call["function"]["arguments"])
-            for call in entry.get("tool_calls") or ()
-        ]
-        return self._blocks(entry.get("content")) + calls
-
-    def _blocks(self, content: Any) -> list[Json]:
-        """Convert a message's content, which is a text, a list of parts, or nothing."""
-        if isinstance(content, str):
-            content = [text_block(content)]
-        return [block for part in content or () for block in self._block(part)]
-
-    def _block(self, part: Json) -> Iterator[Json]:
-        """Yield our blocks for one part. Blank text and thinking give none."""
-        kind = part["type"]
-        if kind == "text" and part["text"].strip():
-            yield text_block(part["text"])
-        elif kind == "tool_use":
-            yield self._call(part["id"], part["name"], part["input"])
-        elif kind == "tool_result":
-            yield self._result(part["tool_use_id"], part)
-        elif kind in ("image", "image_url"):
-            if kind == "image":
-                data = part["source"].get("data")
-            else:
-                _, _, data = part["image_url"]["url"].partition(";base64,")
-            if not data:
-                raise ValueError("an image must come as base64 data; no address is fetched")
-            yield from image_blocks([base64.b64decode(data)], self._backend.config)
-        elif kind not in ("text", "thinking", "redacted_thinking"):
-            raise ValueError(f"content of the type {kind!r:.40} is not supported")
-
-    def _call(self, call_id: str, name: str, arguments: Any) -> Json:
-        self._calls[call_id] = call_block(call_id, name, arguments)
-        return self._calls[call_id]
-
-    def _result(self, call_id: str, part: Json) -> Json:
-        blocks = self._blocks(part.get("content"))
-        content = blocks if images_of(blocks) else text_of(blocks) or "(no output)"
-        return result_block(self._calls[call_id], content, bool(part.get("is_error")))
-
-    def _tools(self) -> tuple[list[ToolSpec], str]:
-        """Return the tools and the tool choice. A tool that must be called is offered alone."""
-        tools = [_tool_spec(tool) for tool in self.body.get("tools") or ()]
-        if not all(re.fullmatch(TOOL_NAME, tool.name) for tool in tools):
-            raise ValueError("a tool's name must be up to 64 letters, digits, '_' and '-'")
-        choice = self.body.get("tool_choice") or "auto"
-        if isinstance(choice, str):
-            choice = {"type": choice}
-        forced_name = choice.get("function", choice).get("name")
-        if forced_name:
-            tools_by_name = {tool.name: tool for tool in tools}
-            return [tools_by_name[forced_name]], "any"
-        return tools, TOOL_CHOICES[choice["type"]]
 
     def show(self, text: str) -> None:
         """Stream a piece of the answer's text."""
@@ -214,26 +90,10 @@ class Completion:
         raise NotImplementedError
 
 
-def _with_one_text(content: list[Json]) -> list[Json]:
-    """Join the texts into one last block, since one text is what a prompt hook is shown."""
-    texts = [block["text"] for block in content if block["type"] == "text"]
-    if not texts:
-        return content
-    others = [block for block in content if block["type"] != "text"]
-    return [*others, text_block("\n\n".join(texts))]
-
-
-def _tool_spec(tool: Json) -> ToolSpec:
-    fields = tool.get("function", tool)  # OpenAI nests them, and Anthropic does not
-    schema = fields.get("parameters") or fields.get("input_schema") or {}
-    return ToolSpec(fields["name"], str(fields.get("description", "")), {**schema})
-
-
 def _calls_of(reply: Reply) -> list[Json]:
     """Return a reply's tool calls, without those that could not be read."""
-    return [
-        block for block in reply.content if block["type"] == "tool_use" and "fault" not in block
-    ]
+    calls = [block for block in reply.content if block["type"] == "tool_use"]
+    return [call for call in calls if "fault" not in call]
 
 
 class ChatCompletion(Completion):
@@ -276,12 +136,12 @@ class ChatCompletion(Completion):
             finish = "tool_calls"
         else:
             finish = "stop"
-        input_tokens, output_tokens, cached_tokens, _ = reply.usage
+        used = reply.usage
         usage = {
-            "prompt_tokens": input_tokens,
-            "completion_tokens": output_tokens,
-            "total_tokens": input_tokens + output_tokens,
-            "prompt_tokens_details": {"cached_tokens": cached_tokens},
+            "prompt_tokens": used.input_tokens,
+            "completion_tokens": used.output_tokens,
+            "total_tokens": used.input_tokens + used.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": used.cache_read_tokens},
         }
         choice = {"index": 0, "message": message, "finish_reason": finish}
         return self._envelope("chat.completion", choices=[choice], usage=usage)
@@ -322,12 +182,17 @@ class MessagesCompletion(Completion):
         calls = _calls_of(reply)
         for call in calls:
             content.append({key: call[key] for key in ("type", "id", "name", "input")})
-        stop = "tool_use" if calls and reply.stop == "end_turn" else reply.stop
-        input_tokens, output_tokens, cached_tokens, _ = reply.usage
+        if self.stopped_by:
+            stop = "stop_sequence"
+        elif calls and reply.stop == "end_turn":
+            stop = "tool_use"
+        else:
+            stop = reply.stop
+        used = reply.usage
         usage = {
-            "input_tokens": input_tokens - cached_tokens,
-            "output_tokens": output_tokens,
-            "cache_read_input_tokens": cached_tokens,
+            "input_tokens": used.input_tokens - used.cache_read_tokens,
+            "output_tokens": used.output_tokens,
+            "cache_read_input_tokens": used.cache_read_tokens,
         }
         return {
             **self.head,
@@ -335,6 +200,6 @@ class MessagesCompletion(Completion):
             "role": "assistant",
             "content": content,
             "usage": usage,
-            "stop_reason": "stop_sequence" if self.stopped_by else stop,
+            "stop_reason": stop,
             "stop_sequence": self.stopped_by,
         }

@@ -16,8 +16,8 @@ from zsmith import CancelToken, Json, ProtocolError, ResponseReader, dump_json, 
 TEXT = "text/plain; charset=utf-8"
 JSON = "application/json"
 
-_REQUEST_LINE = rb"([A-Z]+) (/[!-~]*) HTTP/1\.([01])"
-_HEADER_LINE = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+:[^\r\0]*"
+_REQUEST_LINE = rb"([A-Z]+) (/[!-~]*) HTTP/1\.([01])"  # GET /ping HTTP/1.1
+_HEADER_LINE = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+:[^\r\0]*"  # Name: value
 _CONTENT_LENGTH = "[0-9]{0,18}"  # empty if there is no such header
 _UNLIMITED_SECONDS = 1e9
 _SHORTEST_WAIT_SECONDS = 0.001  # a timeout of 0 would make the socket non-blocking
@@ -92,8 +92,7 @@ class Exchange(ResponseReader):
         """Read the body into `content`. Refuse one of unclear length, or of over `limit` bytes."""
         length = self.header("Content-Length")
         coding = self.header("Transfer-Encoding").lower()
-        is_clear = not coding or (coding == "chunked" and not length)
-        if not (is_clear and re.fullmatch(_CONTENT_LENGTH, length)):
+        if not _is_length_clear(length, coding):
             raise Refusal(400, "The body's length is not clear.")
         too_large = Refusal(413, f"The body is larger than {limit:,} bytes (serve.body.max.bytes).")
         if int(length or 0) > limit:
@@ -177,3 +176,10 @@ class Exchange(ResponseReader):
             self.cancel.cancel()
             with contextlib.suppress(OSError):
                 self.connection.shutdown(socket.SHUT_RDWR)
+
+
+def _is_length_clear(length: str, coding: str) -> bool:
+    """Say whether Content-Length and Transfer-Encoding can be read in only one way."""
+    if coding:
+        return coding == "chunked" and not length
+    return bool(re.fullmatch(_CONTENT_LENGTH, length))

@@ -16,13 +16,16 @@ PAGE_API = "/api/"  # starts the routes that our own page calls
 
 
 class Guard:
-    """Raises ConfigError if anyone could use the server. `open_paths` need no token."""
+    """Checks each request's Host, Origin and token. The routes in `open_paths` need no token.
+
+    Making one raises ConfigError if other machines could use the server without a token.
+    """
 
     def __init__(self, host: str, config: Config, open_paths: Collection[str]) -> None:
         self._open_paths = open_paths
         self._token = config.text("serve.token")
         self._origins = config.items("serve.origins")
-        is_local = is_loopback(host) and not host.startswith("0.")
+        is_local = is_loopback(host) and not host.startswith("0.")  # 0.0.0.0 is every interface
         if not (self._token or is_local):
             raise ConfigError(
                 f"Anyone who reaches {host or 'this machine'} could use the agent. "
@@ -46,8 +49,10 @@ class Guard:
     def _check_origin(self, exchange: Exchange) -> None:
         """Refuse a web page that is not listed, and let one that is listed read the answer."""
         origin = exchange.header("Origin")
+        if not origin:
+            return
         is_for_our_page = exchange.path.startswith(PAGE_API) or exchange.path in self._open_paths
-        if not origin or (is_for_our_page and _is_same_origin(exchange)):
+        if is_for_our_page and _is_same_origin(exchange):
             return
         if origin not in self._origins:
             raise Refusal(403, "This Origin is not in serve.origins.")
@@ -58,12 +63,13 @@ class Guard:
         headers["Access-Control-Allow-Methods"] = "*"
 
     def _check_token(self, exchange: Exchange) -> None:
+        is_open = exchange.path in self._open_paths or exchange.method == "OPTIONS"
+        if is_open or not self._token:
+            return
         bearer = re.sub(BEARER_PREFIX, "", exchange.header("Authorization"))
         offered = (bearer, exchange.header("X-Api-Key"))
         expected = self._token.encode()
-        is_known = any(hmac.compare_digest(token.encode(), expected) for token in offered)
-        is_open = exchange.path in self._open_paths or exchange.method == "OPTIONS"
-        if self._token and not (is_known or is_open):
+        if not any(hmac.compare_digest(token.encode(), expected) for token in offered):
             advice = "Send serve.token as `Authorization: Bearer TOKEN`."
             raise Refusal(401, advice, {"WWW-Authenticate": "Bearer"})
 

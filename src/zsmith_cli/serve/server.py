@@ -32,7 +32,8 @@ ITEM_ID = "[0-9a-f]{32}"
 TICK_SECONDS = 0.1
 IDLE_SECONDS = 120  # between two requests on one connection
 CANCEL_SECONDS = 3  # for cancelled requests to end
-LINGER_SECONDS = 2
+LINGER_SECONDS = 2  # for a client to finish sending, before we close
+LINGER_SILENCE_SECONDS = 0.5  # after which it counts as finished
 FOREVER = 1e9
 BACKLOG = 1024
 BUSY = b"HTTP/1.1 503 Busy\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
@@ -92,7 +93,9 @@ class Server:
 
     def _wait_for_work(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while (self._at_work or self._jobs.are_running) and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
+            if not (self._at_work or self._jobs.are_running):
+                return
             self._cancel_abandoned()
             time.sleep(TICK_SECONDS)
 
@@ -101,7 +104,7 @@ class Server:
             connection, _ = self._listener.accept()
         except socket.timeout:
             return
-        except OSError:  # no descriptor is free, which passes
+        except OSError:  # no descriptor is free at the moment
             time.sleep(TICK_SECONDS)
             return
         if self._connections.acquire(blocking=False):
@@ -159,6 +162,10 @@ class Server:
             raise Refusal(408, "The request took longer than serve.client.timeout.") from None
         except (ProtocolError, ConnectionError):
             raise Refusal(400, "That is not a well-formed HTTP/1.1 request.") from None
+        return self._handler_for(exchange)
+
+    def _handler_for(self, exchange: Exchange) -> Callable[[Exchange], object]:
+        """Find the handler of a request's path and method. Raises a Refusal."""
         template = re.sub(ITEM_ID, "{id}", exchange.path)
         methods = self._routes.get(unquote(exchange.path)) or self._routes.get(template)
         if not methods:
@@ -173,15 +180,18 @@ class Server:
     @contextlib.contextmanager
     def _working_on(self, exchange: Exchange) -> Iterator[None]:
         """Count a request as being at work, or refuse it if there is no place for it."""
-        is_light = exchange.method in ("GET", "HEAD")  # a health check must pass a busy server
-        if self._is_stopping or not (is_light or self._places.acquire(blocking=False)):
-            raise Refusal(503, "The server is busy or stopping. Try again.", {"Retry-After": "1"})
+        busy = Refusal(503, "The server is busy or stopping. Try again.", {"Retry-After": "1"})
+        if self._is_stopping:
+            raise busy
+        needs_place = exchange.method not in ("GET", "HEAD")  # a busy server passes a health check
+        if needs_place and not self._places.acquire(blocking=False):
+            raise busy
         self._at_work.add(exchange)
         try:
             yield
         finally:
             self._at_work.discard(exchange)
-            if not is_light:
+            if needs_place:
                 self._places.release()
 
 
@@ -221,5 +231,5 @@ def _linger(connection: socket.socket) -> None:
     """
     connection.shutdown(socket.SHUT_WR)
     deadline = time.monotonic() + LINGER_SECONDS
-    while time.monotonic() < deadline and _first_bytes(connection, 0.5):
+    while time.monotonic() < deadline and _first_bytes(connection, LINGER_SILENCE_SECONDS):
         pass

@@ -17,48 +17,68 @@ REFUSED_FIELDS = {
     "mcp_servers": ([],),
     "web_search_options": (),
 }
-ANSWER_FIELDS = """model messages system stream stream_options stop stop_sequences
-response_format output_config output_format"""
-# An agent has its own tools, temperature and limits.
-MODEL_FIELDS = "tools tool_choice temperature max_tokens max_completion_tokens"
+ANSWER_FIELDS = (
+    "model",
+    "messages",
+    "system",
+    "stream",
+    "stream_options",
+    "stop",
+    "stop_sequences",
+    "response_format",
+    "output_config",
+    "output_format",
+)
+# These count only for a bare model. An agent has its own tools, temperature and limits.
+MODEL_FIELDS = ("tools", "tool_choice", "temperature", "max_tokens", "max_completion_tokens")
 
 
 def refuse_what_cannot_be_given(body: Json) -> None:
+    """Raise ValueError if a request asks for something by one of the `REFUSED_FIELDS`."""
     for field, harmless in REFUSED_FIELDS.items():
-        if body.get(field) not in (None, *harmless):
+        value = body.get(field)
+        if value is not None and value not in harmless:
             raise ValueError(f"{field} is not supported; leave it out")
 
 
 def unused_fields(body: Json, is_bare_model: bool) -> list[str]:
-    """Return the fields of a request that have no effect here."""
-    used = [
-        *ANSWER_FIELDS.split(),
-        *REFUSED_FIELDS,
-        *(MODEL_FIELDS.split() if is_bare_model else ()),
-    ]
-    unused = [name for name, value in body.items() if name not in used and value is not None]
-    unused += [
-        f"output_config.{name}" for name in body.get("output_config") or () if name != "format"
-    ]
-    return [name for name in unused if name.replace(".", "_").isidentifier() and name.isascii()]
+    """Return the fields of a request that have no effect here, if a header can name them."""
+    used = [*ANSWER_FIELDS, *REFUSED_FIELDS]
+    if is_bare_model:
+        used += MODEL_FIELDS
+    given = [name for name, value in body.items() if value is not None]
+    unused = [name for name in given if name not in used]
+    for name in body.get("output_config") or ():
+        if name != "format":
+            unused.append(f"output_config.{name}")
+    return [name for name in unused if _is_plain_name(name)]
+
+
+def _is_plain_name(name: str) -> bool:
+    return name.isascii() and name.replace(".", "_").isidentifier()
 
 
 def wanted_schema(body: Json) -> Json | None:
     """Return the schema that the answer must fit, from either API's field."""
-    output_format = (body.get("output_config") or {}).get("format") or body.get("output_format")
-    wanted: Any = body.get("response_format") or output_format or {"type": "text"}
-    if wanted["type"] == "text":
+    output_config = body.get("output_config") or {}
+    anthropic_format = output_config.get("format") or body.get("output_format")
+    wanted: Any = body.get("response_format") or anthropic_format
+    if not wanted or wanted["type"] == "text":
         return None
     if wanted["type"] not in ("json_object", "json_schema"):
         raise ValueError(f"the format {wanted['type']!r:.40} is not supported")
-    return dict(wanted.get("json_schema", wanted).get("schema") or {"type": "object"})
+    fields = wanted.get("json_schema", wanted)  # OpenAI nests them, and Anthropic does not
+    return dict(fields.get("schema") or {"type": "object"})
 
 
 def stop_sequences(body: Json) -> list[str]:
-    given = body.get("stop") or body.get("stop_sequences") or []
-    return [
-        str(sequence) for sequence in ([given] if isinstance(given, str) else given) if sequence
-    ]
+    """Return the texts at which the answer is to end, from either API's field."""
+    given = body.get("stop") or body.get("stop_sequences")
+    if not given:
+        return []
+    if isinstance(given, str):
+        return [given]
+    return [str(sequence) for sequence in given if sequence]
 
 
 def cut_at_stop(reply: Reply, sequences: list[str]) -> tuple[Reply, str | None]:
