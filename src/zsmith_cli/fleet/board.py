@@ -68,20 +68,34 @@ def _urgency(session: Json) -> tuple[bool, bool]:
     return not session["approval"], session["state"] == "done"
 
 
+def _first_waiting(start_of_id: str) -> Json | None:
+    """Return the first session that waits for an approval, among those whose id starts so."""
+    sessions: list[Json] = ask("sessions")
+    for session in sessions:
+        if session["id"].startswith(start_of_id) and session["approval"]:
+            return session
+    return None
+
+
 def _ask_for_session(chat: Chat, start_of_id: str) -> str:
     """Show the whole of what a session waits for, and pass the user's answer on."""
-    sessions = [each for each in ask("sessions") if each["id"].startswith(start_of_id)]
-    waiting = next((session for session in sessions if session["approval"]), None)
+    waiting = _first_waiting(start_of_id)
     if not waiting:
         return "No such session waits for an approval."
 
     def ask_user() -> str:
-        # As an explicit one, so that it takes a typed answer and offers no mode of ours.
-        request = Approval("code", f"session {waiting['id']}", {}, True, os.urandom(4).hex())
+        approval = waiting["approval"]
+        # The request is marked as explicit, so it takes a typed answer and offers no mode of ours.
+        request = Approval(
+            agent="code",
+            tool=f"session {waiting['id']}",
+            arguments={},
+            explicit=True,
+            call_id=os.urandom(4).hex(),
+        )
         with contextlib.suppress(Cancelled), chat.coder.conversation.scope():
-            is_approved = chat.ask(Proposal(request, waiting["approval"]["text"])) == "y"
-            number = waiting["approval"]["number"]
-            ask("approve", id=waiting["id"], number=number, is_approved=is_approved)
+            is_approved = chat.ask(Proposal(request, approval["text"])) == "y"
+            ask("approve", id=waiting["id"], number=approval["number"], is_approved=is_approved)
         return ""
 
     chat.start(ask_user)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from zsmith import (
     CONSOLE,
@@ -20,37 +20,45 @@ from ..agents.options import MODES
 from .table import table
 from .wire import FleetError, ask, connected
 
-# For each action: the words that it takes, a colon, and what it does.
-ACTIONS = {
-    "new": "[PROMPT]: start a session, and print its id",
-    "ls": ": list the sessions",
-    "attach": "ID: use its terminal; Ctrl-] detaches",
-    "send": "ID TEXT: send it a prompt or a line",
-    "logs": "ID: print what it has said",
-    "diff": "ID: print what it has changed",
-    "approve": "ID: answer the approval that it waits for",
-    "merge": "ID: commit its worktree, and merge that into your branch",
-    "stop": "ID: end it",
-    "rm": "ID: delete it, with its sub-agents and worktrees",
-    "loop": "[ID [5m] [for 2h] PROMPT | stop LOOP]: list, add or end repeated prompts",
-    "harnesses": ": list the programs that a session can run",
-    "shutdown": ": end the daemon and every session's process",
-}
 
-# The options that only some actions take.
-OWN_OPTIONS = {
-    "new": ("harness", "worktree", "title", "mode"),
-    "ls": ("json",),
-    "logs": ("json",),
-    "approve": ("deny",),
-    "rm": ("force",),
+class Action(NamedTuple):
+    """What the command line allows for one action.
+
+    Attributes:
+        words: What follows its name, as the usage shows it.
+        summary: What it does.
+        options: Those that it takes and some other actions do not.
+    """
+
+    words: str
+    summary: str
+    options: tuple[str, ...] = ()
+
+
+ACTIONS = {
+    "new": Action(
+        "[PROMPT]", "start a session, and print its id", ("harness", "worktree", "title", "mode")
+    ),
+    "ls": Action("", "list the sessions", ("json",)),
+    "attach": Action("ID", "use its terminal; Ctrl-] detaches"),
+    "send": Action("ID TEXT", "send it a prompt or a line"),
+    "logs": Action("ID", "print what it has said", ("json",)),
+    "diff": Action("ID", "print what it has changed"),
+    "approve": Action("ID", "answer the approval that it waits for", ("deny",)),
+    "merge": Action("ID", "commit its worktree, and merge that into your branch"),
+    "stop": Action("ID", "end it"),
+    "rm": Action("ID", "delete it, with its sub-agents and worktrees", ("force",)),
+    "loop": Action("[ID [5m] [for 2h] PROMPT | stop LOOP]", "list, add or end repeated prompts"),
+    "harnesses": Action("", "list the programs that a session can run"),
+    "shutdown": Action("", "end the daemon and every session's process"),
 }
+BOARD = Action("", "show the sessions live")  # for the bare command, so it is not listed
 ALL_EVENTS = 10**9
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = help_formatter(argparse.RawDescriptionHelpFormatter)
-    parser.epilog = "\n".join(_help_line(action) for action in ACTIONS)
+    parser.epilog = "\n".join(_help_line(name) for name in ACTIONS)
     options: list[argparse.Action] = []
 
     def add(*names: str, **details: Any) -> None:
@@ -71,24 +79,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _narrow_help(
-    parser: argparse.ArgumentParser, options: list[argparse.Action], action: str
+    parser: argparse.ArgumentParser, options: list[argparse.Action], name: str
 ) -> None:
     """Make the help and the usage those of one action, if one is named."""
-    if action not in ACTIONS:
+    if name not in ACTIONS:
         return
-    words, summary = ACTIONS[action].split(": ", 1)
-    parser.usage = f"zsmith fleet {action} [options] {words}".rstrip()
-    parser.description = f"{summary[0].upper()}{summary[1:]}."
+    action = ACTIONS[name]
+    parser.usage = f"zsmith fleet {name} [options] {action.words}".rstrip()
+    parser.description = f"{action.summary[0].upper()}{action.summary[1:]}."
     parser.epilog = None
     for option in options:
-        is_own = option.dest in OWN_OPTIONS.get(action, ())
-        option.help = str(option.help).partition(": ")[2] if is_own else argparse.SUPPRESS
+        if option.dest in action.options:
+            _, _, option.help = str(option.help).partition(": ")  # drops the actions' names
+        else:
+            option.help = argparse.SUPPRESS
 
 
-def _help_line(action: str) -> str:
-    words, summary = ACTIONS[action].split(": ", 1)
-    usage = f"{action} {words}"
-    return f"  {usage:<17} {summary}"
+def _help_line(name: str) -> str:
+    action = ACTIONS[name]
+    usage = f"{name} {action.words}"
+    return f"  {usage:<17} {action.summary}"
 
 
 def main(options: argparse.Namespace) -> int:
@@ -107,7 +117,7 @@ def main(options: argparse.Namespace) -> int:
 
 def _check_words(action: str, options: argparse.Namespace) -> None:
     """Exit with the usage if an action has too few words, or too many."""
-    needed = ACTIONS.get(action, "").partition(":")[0].split()
+    needed = ACTIONS.get(action, BOARD).words.split()
     if needed and needed[0] != "ID":  # all of its words are optional
         return
     has_too_few = len(options.words) < len(needed)
@@ -118,9 +128,9 @@ def _check_words(action: str, options: argparse.Namespace) -> None:
 
 def _check_options(action: str, options: argparse.Namespace) -> None:
     """Exit with the usage if an option of another action was given."""
-    allowed = OWN_OPTIONS.get(action, ())
-    for names in OWN_OPTIONS.values():
-        for name in names:
+    allowed = ACTIONS.get(action, BOARD).options
+    for other in ACTIONS.values():
+        for name in other.options:
             is_given = getattr(options, name) != options.parser.get_default(name)
             if is_given and name not in allowed:
                 options.parser.error(
@@ -163,7 +173,8 @@ class Actions:
         record["title"] = options.title or one_line(prompt, TITLE_LENGTH)
         record["mode"] = options.mode or config.choice("code.mode", MODES)
         session = ask("create", **order, worktree=options.worktree)
-        if options.worktree and (left_behind := uncommitted_files(record["cwd"])):
+        left_behind = uncommitted_files(record["cwd"]) if options.worktree else 0
+        if left_behind:
             CONSOLE.warn(
                 "The worktree starts from your last commit, without your uncommitted changes to "
                 f"{counted(left_behind, 'file')}."
@@ -207,7 +218,8 @@ class Actions:
         is_at_work = session["state"] in ("pending", "running") or session["approval"]
         if is_at_work:
             raise FleetError(f"{name} is still at work. Wait for it, or stop it first.")
-        account = merge_worktree(session["worktree"], session["title"] or f"The work of {name}")
+        commit_message = session["title"] or f"The work of {name}"
+        account = merge_worktree(session["worktree"], commit_message)
         return f"{account}`zsmith fleet rm {name}` now removes the session and its branch."
 
     def approve(self, name: str) -> str:

@@ -119,11 +119,9 @@ class Fleet:
 
     def find(self, start_of_id: str) -> Session:
         """Return the one session whose id starts like this, or raise FleetError."""
-        found = [
-            session
-            for session in self._in_order()
-            if start_of_id and session.id.startswith(start_of_id)
-        ]
+        found = []
+        if start_of_id:
+            found = [session for session in self._in_order() if session.id.startswith(start_of_id)]
         if len(found) != 1:
             problem = "More than one session" if found else "No session"
             raise FleetError(f"{problem} has the id {start_of_id!r:.40}. See `zsmith fleet ls`.")
@@ -260,11 +258,11 @@ class Fleet:
     def loops(self, id: str = "") -> list[Json]:
         """Return the loops of one session, or of all."""
         sessions = [self.find(id)] if id else self._in_order()
-        return [
-            {**loop, "session": session.id}
-            for session in sessions
-            for loop in session.record["loops"]
-        ]
+        loops = []
+        for session in sessions:
+            for loop in session.record["loops"]:
+                loops.append({**loop, "session": session.id})
+        return loops
 
     def add_loop(self, id: str, prompt: str, interval: float, lasting: float = 0) -> Json:
         with self._lock:
@@ -329,12 +327,14 @@ def _default_record() -> Json:
 def _refuse_unmerged_work(sessions: list[Session]) -> None:
     for session in sessions:
         tree = session.record["worktree"]
-        if tree and has_unmerged_work(tree):
+        if not tree:
+            continue
+        if has_unmerged_work(tree):
             raise FleetError(
                 f"{session.id} has unmerged work in {tree['path']}. Commit it and merge "
                 f"{tree['branch']}, or discard it with `zsmith fleet rm --force {sessions[0].id}`."
             )
-        if tree and (names := ignored_files(tree)):
+        if names := ignored_files(tree):
             raise FleetError(
                 f"{session.id} has files in {tree['path']} that git ignores, and so no merge has "
                 f"kept: {listed(names)}. Move them, or discard them with "

@@ -20,33 +20,36 @@ def state_of(session: Json) -> str:
     """Return a session's state in the words that the user sees."""
     if session["approval"]:
         return APPROVAL
-    if session["state"] == "awaiting_input" and session.get("error", "") not in ("", "Stopped."):
+    has_failed = session.get("error", "") not in ("", "Stopped.")
+    if session["state"] == "awaiting_input" and has_failed:
         return FAILED
     return str(session["state"]).replace("_", " ")
 
 
 def table(sessions: list[Json]) -> list[str]:
     """Return a line of headings, and a line for each session."""
-    rows = [list(HEADINGS), *map(_cells, sessions)]
-    columns = [
-        column for column in zip(*rows) if column[0] not in WORKTREE_HEADINGS or any(column[1:])
-    ]
-    return aligned(list(zip(*columns)))
+    rows = [_cells(session) for session in sessions]
+    headings = list(HEADINGS)
+    for heading in WORKTREE_HEADINGS:
+        if not any(row[heading] for row in rows):
+            headings.remove(heading)
+    lines = [headings]
+    for row in rows:
+        lines.append([row[heading] for heading in headings])
+    return aligned(lines)
 
 
-def _cells(session: Json) -> list[str]:
-    idle = _short_duration(time.time() - session["updated"])
-    branch = session["worktree"]["branch"] if session["worktree"] else ""
-    changes = session.get("changes", "")
-    return [
-        session["id"],
-        state_of(session),
-        session["harness"],
-        idle,
-        branch,
-        changes,
-        _title(session),
-    ]
+def _cells(session: Json) -> dict[str, str]:
+    """Return a session's cells by their headings."""
+    return {
+        "ID": session["id"],
+        "STATE": state_of(session),
+        "HARNESS": session["harness"],
+        "IDLE": _short_duration(time.time() - session["updated"]),
+        "BRANCH": session["worktree"]["branch"] if session["worktree"] else "",
+        "CHANGES": session.get("changes", ""),
+        "TITLE": _title(session),
+    }
 
 
 def _short_duration(seconds: float) -> str:

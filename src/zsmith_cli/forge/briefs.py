@@ -114,14 +114,17 @@ def numbered_plan_type(workflows: list[str]) -> object:
 
     Left free, a small model makes steps depend on file names, tools and sentences.
     """
-    step_id = Literal.__getitem__(tuple(f"s{n}" for n in range(1, MOST_NUMBERED_STEPS + 1)))
+    step_id = _one_of([f"s{number}" for number in range(1, MOST_NUMBERED_STEPS + 1)])
     step_fields = {"id": step_id, "goal": str, "dependsOn": GenericAlias(list, step_id)}
     step = TypedDict("Step", step_fields)  # type: ignore[misc]
-    kinds = ("simple", "workflow", "reuse") if workflows else ("simple", "workflow")
-    fields: dict[str, object] = {"type": Literal.__getitem__(kinds)}
+    fields: dict[str, object] = {}
     if workflows:
-        fields["workflow"] = Literal.__getitem__(("", *workflows))
-    fields.update(parameters=list[Parameter], steps=GenericAlias(list, step))
+        fields["type"] = _one_of(["simple", "workflow", "reuse"])
+        fields["workflow"] = _one_of(["", *workflows])
+    else:
+        fields["type"] = _one_of(["simple", "workflow"])
+    fields["parameters"] = list[Parameter]
+    fields["steps"] = GenericAlias(list, step)
     return TypedDict("Plan", fields)  # type: ignore[operator]
 
 
@@ -130,9 +133,13 @@ def decision_type(actions: list[str]) -> object:
 
     A small model needs its choice narrowed to what is possible now.
     """
-    action = Literal.__getitem__(tuple(actions))
-    fields = {"action": action, "tool": str, "args": list[str], "text": str}
+    fields = {"action": _one_of(actions), "tool": str, "args": list[str], "text": str}
     return TypedDict("Decision", fields)  # type: ignore[operator]
+
+
+def _one_of(words: list[str]) -> object:
+    """Return `Literal[...]` of words that are known only at run time."""
+    return Literal.__getitem__(tuple(words))
 
 
 def sections(**parts: str) -> str:

@@ -21,7 +21,7 @@ from zsmith import (
 
 
 def call_tool(which: Any, arguments: Json) -> Any:
-    """Return a call's result, or raise its error."""
+    """Call a tool through the pipeline, and return its result or raise its error."""
     scope = current_scope()
     definition = Definition(scope.config, tools={which.name: tool(which, safe=True)})
     outcome = CallPipeline(definition, scope).call(which.name, arguments)

@@ -35,8 +35,13 @@ LIMITS = {
     "max-workflows": "workflows to keep",
     "workflow-age-days": "days to keep an unused workflow",
 }
-# What each of FORGE_GRANTS allows, in the same order.
-GRANTS = ("the network", "a window", "packages to be installed", "to run where no sandbox works")
+# What a tool may need, by the one of FORGE_GRANTS that allows it.
+NEEDS = {
+    "network": "the network",
+    "display": "a window",
+    "packages": "packages to be installed",
+    "unconfined": "to run where no sandbox works",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +53,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--list", action="store_true", help="list this folder's tools and workflows")
     add("--silent", action="store_true", help="print only the result")
     add("--skip-test", action="store_true", help="cache tools without testing them")
-    for grant, what in zip(FORGE_GRANTS, GRANTS):
-        add(f"--allow-{grant}", action="store_true", help=f"do not ask when a tool needs {what}")
+    for grant in FORGE_GRANTS:
+        about = f"do not ask when a tool needs {NEEDS[grant]}"
+        add(f"--allow-{grant}", action="store_true", help=about)
     add_model_option(parser)
     add_encoding_option(parser)
     for role in ROLES:
@@ -83,7 +89,8 @@ def roles_for(options: argparse.Namespace) -> Roles:
 def main(options: argparse.Namespace) -> int:
     if options.named_prompt is not None:
         options.prompt.append(options.named_prompt)
-    if (options.prompt and options.workflow) or (options.set and not options.workflow):
+    misplaced = options.prompt if options.workflow else options.set
+    if misplaced:
         options.parser.error("give either a prompt, or --workflow with any --set")
     roles = roles_for(options)
     if options.list:
@@ -112,7 +119,8 @@ def inventory(folder: str) -> str:
         rows.append((f"workflows/{stored.name}", stored.workflow.goal + settable))
     if not rows:
         return f"There are no tools or workflows in {folder} yet."
-    return "\n".join(aligned([(name, " ".join(about.split())) for name, about in rows]))
+    one_line_rows = [(name, " ".join(about.split())) for name, about in rows]
+    return "\n".join(aligned(one_line_rows))
 
 
 def answer(forge: Forge, request: str) -> None:

@@ -71,10 +71,14 @@ class Forge:
         try:
             workflow = with_parameters(source.workflow, parameters)
         except BadPlan as problem:
-            advice = " Give it with --set NAME=VALUE." if "no value" in str(problem) else ""
-            raise ConfigError(f"Cannot use the workflow {path}: {problem}.{advice}") from None
-        changes = f"\nThis time with {parameters}, whatever that says." if parameters else ""
-        with self._job(workflow.goal + changes) as job:
+            message = f"Cannot use the workflow {path}: {problem}."
+            if "no value" in str(problem):
+                message += " Give it with --set NAME=VALUE."
+            raise ConfigError(message) from None
+        request = workflow.goal
+        if parameters:
+            request += f"\nThis time with {parameters}, whatever that says."
+        with self._job(request) as job:
             return self._carry_out(job, Assignment(workflow, source))
 
     @contextlib.contextmanager
@@ -157,22 +161,29 @@ class Forge:
         A file that is not forge's own is never written to.
         """
         shelf = own_path(self._folder, "workflows")
-        if source and source.is_own and os.path.dirname(os.path.realpath(source.path)) == shelf:
+        if source and _is_on_own_shelf(source, shelf):
             kept = solved or source.workflow
             defaults = {**kept.parameters, **source.workflow.parameters}
             failures = source.failures + 1 if has_failed else source.failures
             write_workflow(source.path, kept._replace(parameters=defaults), failures)
-        elif solved and not (source and self._is_known(solved, source)):
+        elif solved:
+            if source and self._is_known(solved, source):
+                return
             path = new_path(shelf, "workflow_{}.json")
             write_workflow(path, solved)
             self._progress.note(f"To replay: zsmith forge --workflow {os.path.relpath(path)}")
 
     def _is_known(self, solved: Workflow, source: Stored) -> bool:
         """Say whether the source, or a stored workflow, has the same goal and the same calls."""
-        return any(
-            stored.workflow.goal == solved.goal and _calls(stored.workflow) == _calls(solved)
-            for stored in (source, *stored_workflows(self._folder))
-        )
+        for stored in (source, *stored_workflows(self._folder)):
+            if stored.workflow.goal == solved.goal and _calls(stored.workflow) == _calls(solved):
+                return True
+        return False
+
+
+def _is_on_own_shelf(stored: Stored, shelf: str) -> bool:
+    """Say whether forge wrote a workflow's file, and it really lies in the folder `shelf`."""
+    return stored.is_own and os.path.dirname(os.path.realpath(stored.path)) == shelf
 
 
 def _calls(workflow: Workflow) -> list[tuple[str, str, list[str]]]:

@@ -55,6 +55,7 @@ class Roles(Agent):
             return self._models[spec]
 
     def is_small(self, role: str) -> bool:
+        """Say whether a role's model is a small one, which needs simpler questions."""
         return is_guided(self.model_of(role), self.config)
 
     def agent_for(self, role: str, brief: str) -> Agent:

@@ -25,8 +25,8 @@ MOST_FILES = 3
 MOST_LINES = 5
 LONGEST_LINE = 200
 BYTES_READ = 8192
-# In quotes, a name may have spaces.
-NAME_PATTERNS = (r"""["'`]([^"'`\n]{1,200})["'`]""", r"[\w./\\-]*\w\.\w+")
+QUOTED_NAME = r"""["'`]([^"'`\n]{1,200})["'`]"""  # "my sales.csv"
+BARE_NAME = r"[\w./\\-]*\w\.\w+"  # data/sales.csv
 
 
 def file_samples(text: str, folder: str, config: Config) -> str:
@@ -35,23 +35,34 @@ def file_samples(text: str, folder: str, config: Config) -> str:
     for name in _possible_names(text, folder):
         with contextlib.suppress(OSError, ValueError):  # most words that have a dot are no file
             path = path_inside(folder, name)
-            is_hidden = any(is_inside(path, place) for place in hidden_by_name(config))
-            parts = os.path.relpath(path, os.path.realpath(folder)).split(os.sep)
-            is_dotfile = any(part.startswith(".") for part in parts)  # such as .env
-            if not (is_hidden or is_dotfile):
+            if not _is_private(path, folder, config):
                 samples.setdefault(path, f"{name}:\n{_first_lines(path, config)}")
         if len(samples) == MOST_FILES:
             break
     return "\n\n".join(samples.values())
 
 
+def _is_private(path: str, folder: str, config: Config) -> bool:
+    """Say whether a file is hidden from tools, or its path has a name such as .env or .git."""
+    if any(is_inside(path, place) for place in hidden_by_name(config)):
+        return True
+    parts = os.path.relpath(path, os.path.realpath(folder)).split(os.sep)
+    return any(part.startswith(".") for part in parts)
+
+
 def _possible_names(text: str, folder: str) -> Iterator[str]:
+    """Yield what looks like a file's name in a text, the quoted ones first."""
     relative = text.replace(folder + os.sep, "")
-    for pattern in NAME_PATTERNS:
-        yield from dict.fromkeys(re.findall(pattern, relative))
+    for pattern in (QUOTED_NAME, BARE_NAME):
+        seen = set()
+        for name in re.findall(pattern, relative):
+            if name not in seen:
+                seen.add(name)
+                yield name
 
 
 def _first_lines(path: str, config: Config) -> str:
+    """Return a text file's first lines, and any encoding but UTF-8. Raises BinaryData."""
     with open_regular_file(path) as file:
         data = file.read(BYTES_READ)
     is_whole = len(data) < BYTES_READ

@@ -26,7 +26,7 @@ from zsmith import (
 from .workflow import BadPlan, Workflow, step_from
 
 FORMAT = {"format": "zsmith-workflow", "version": 1}
-FILE_NAME = r"workflow_\d{8}_\d{6}(_\d+)?\.json"
+FILE_NAME = r"workflow_\d{8}_\d{6}(_\d+)?\.json"  # workflow_20260325_143005_2.json
 
 
 class Stored(NamedTuple):
@@ -43,13 +43,14 @@ class Stored(NamedTuple):
 
 
 def _parameter_text(name: str, value: object) -> str:
-    """Spell a parameter's value as its file does."""
+    """Return a parameter's value as text: a string as it is, and anything else as JSON."""
     if value is None:
         raise BadPlan(f"the parameter {name} is null; give it a value, or leave it out")
     return value if isinstance(value, str) else dump_json(value)
 
 
 def read_workflow(path: str) -> Stored:
+    """Read a workflow's file. Raises ConfigError if it is missing or has the wrong form."""
     text = read_config_file(path)
     if text is None:
         raise ConfigError(f"There is no workflow {path}. Those that succeeded are in workflows/.")
@@ -80,7 +81,7 @@ def stored_workflows(folder: str) -> list[Stored]:
             continue
         with contextlib.suppress(ConfigError):  # a repository may keep other things there
             found.append(read_workflow(own_path(shelf, name)))
-    return sorted(found, key=lambda stored: -os.path.getmtime(stored.path))
+    return sorted(found, key=lambda stored: os.path.getmtime(stored.path), reverse=True)
 
 
 def new_path(folder: str, pattern: str) -> str:

@@ -21,7 +21,7 @@ from .briefs import CODER, SHORT_CODER, TESTER, TESTER_WITH_FILES, BareTrial, Dr
 from .calls import TrialTool, call_tool
 from .roles import Roles
 
-FENCED_CODE = r"(?s)\A\s*```\w*\n(.*)\n```\s*\Z"
+FENCED_CODE = r"(?s)\A\s*```\w*\n(.*)\n```\s*\Z"  # a whole text between ```python and ```
 
 
 class Smithy:
@@ -36,7 +36,10 @@ class Smithy:
         self._lock = threading.Lock()
 
     def wish(self, name: str, purpose: str) -> dict[str, str]:
-        """Announce a new tool. Returns those announced before it; none if it was one of them."""
+        """Announce a tool that a step wants to make, and return the earlier wishes by name.
+
+        If this very tool was wished for before, none are returned.
+        """
         with self._lock:
             earlier = {} if name in self._wishes else dict(self._wishes)
             self._wishes.setdefault(name, purpose)
@@ -96,11 +99,12 @@ class Smithy:
         prompt = sections(tool=f"{name}.py", current_version=current, its_test=test)
         prompt += f"\n\n{order}\n\n{sections(what_went_wrong_with_this_version=problem)}"
         template = SHORT_CODER if self._roles.is_small("coder") else CODER
-        brief = template.format(version="{}.{}".format(*sys.version_info))
+        brief = template.format(version=f"{sys.version_info.major}.{sys.version_info.minor}")
         fields = self._roles.ask("coder", brief, prompt.strip(), Draft)
         code = re.sub(FENCED_CODE, r"\1", fields.pop("code"))
         meta = {**kept, "network": False, "display": False, **fields}
-        if last and len(fields["args"]) != len(kept["args"]) and self._skips_tests:
+        has_other_arguments = last and len(fields["args"]) != len(kept["args"])
+        if has_other_arguments and self._skips_tests:
             meta.pop("test", None)  # it no longer fits, and would hold up every later edit
         return ForgedScript(name, code.strip("\n") + "\n", meta)
 
@@ -128,7 +132,7 @@ def _test_from(trial: Trial) -> Json:
     files = {}
     new_names = {}
     for sample in trial.get("files") or ():
-        name = sample["name"].rpartition("/")[2]
+        _, _, name = sample["name"].rpartition("/")
         files[name] = sample["content"]
         new_names[sample["name"]] = name
     arguments = [new_names.get(argument, argument) for argument in trial["args"]]

@@ -251,13 +251,13 @@ class Solver:
         self._notes.append(f"{name}.py has been changed. Execute it now.")
 
     def _forge(self, name: str, old: ForgedScript | None, purpose: str) -> None:
-        inputs = [
-            f"{placeholder} = {elide(value, SHOWN_TO_CODER, '')}"
-            for placeholder, value in self._values.items()
-            if placeholder != FOLDER
-        ]
-        named = "\n".join([self._step.goal, *self._values.values(), self._job.request])
-        samples = file_samples(named, self._job.toolbox.folder, self._job.roles.config)
+        """Have the smithy make a tool for `purpose`, or change the `old` one."""
+        inputs = []
+        for placeholder, value in self._values.items():
+            if placeholder != FOLDER:
+                inputs.append(f"{placeholder} = {elide(value, SHOWN_TO_CODER, '')}")
+        naming_files = "\n".join([self._step.goal, *self._values.values(), self._job.request])
+        samples = file_samples(naming_files, self._job.toolbox.folder, self._job.roles.config)
         order = sections(
             search_results="\n\n".join(self._searches),
             first_lines_of_its_files=samples,

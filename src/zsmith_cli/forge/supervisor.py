@@ -23,7 +23,7 @@ from .workflow import BadPlan, Step, Workflow, step_from
 
 OFFERED_WORKFLOWS = 3
 MOST_TRIES = 3
-# The characters of each that a new plan is made from.
+# How many characters of a step's result, or of its error, are shown for a new plan.
 SHOWN_OF_RESULT = 500
 SHOWN_OF_ERROR = 1500
 Read = TypeVar("Read")
@@ -49,18 +49,23 @@ def planned(job: Job) -> Assignment | None:
 
     def read(plan: Json) -> Assignment | None:
         if plan["type"] == "workflow" and plan.get("steps"):  # small models leave them out
-            steps = list(map(step_from, plan["steps"]))
-            workflow = Workflow(job.request, steps, _parameters(plan)).checked()
-            if job.roles.is_small("supervisor") and _is_a_straight_line(workflow.steps):
-                # It makes a step of each line of one program, and each step costs it minutes.
-                workflow = Workflow(job.request, [Step("s1", job.request)], {})
-            return Assignment(workflow)
+            return Assignment(_new_workflow(job, plan))
         if plan["type"] == "reuse" and plan.get("workflow") in offered:
             source = offered[plan["workflow"]]
             return Assignment(with_parameters(source.workflow, _parameters(plan)), source)
         return None
 
     return _consult(job, prompt, list(offered), read, "The router takes the request instead.")
+
+
+def _new_workflow(job: Job, plan: Json) -> Workflow:
+    """Return the checked workflow of a plan's steps. Raises BadPlan."""
+    steps = list(map(step_from, plan["steps"]))
+    workflow = Workflow(job.request, steps, _parameters(plan)).checked()
+    if job.roles.is_small("supervisor") and _is_a_straight_line(workflow.steps):
+        # A small model makes a step of each line of one program, and each step costs it minutes.
+        return Workflow(job.request, [Step("s1", job.request)], {})
+    return workflow
 
 
 def replanned(
@@ -93,8 +98,9 @@ def replanned(
         added = [step for step in proposed if step.id not in finished]
         if not added:
             raise BadPlan("it needs a step whose id is not that of a finished one")
-        steps = [*(outcome.step for outcome in finished.values()), *added]
-        return Workflow(old.goal, steps, {**_parameters(plan), **old.parameters}).checked()
+        kept = [outcome.step for outcome in finished.values()]
+        parameters = {**_parameters(plan), **old.parameters}
+        return Workflow(old.goal, kept + added, parameters).checked()
 
     return _consult(job, prompt, [], read, "")
 
@@ -139,7 +145,9 @@ def _consult(
 
 def _is_a_straight_line(steps: list[Step]) -> bool:
     """Say whether there are several steps, and each waits for the one before."""
-    return len(steps) > 1 and all(a.id in b.depends_on for a, b in zip(steps, steps[1:]))
+    if len(steps) < 2:
+        return False
+    return all(earlier.id in later.depends_on for earlier, later in zip(steps, steps[1:]))
 
 
 def _parameters(plan: Json) -> dict[str, str]:

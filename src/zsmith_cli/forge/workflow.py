@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from zsmith import Json, ToolError, forged_name
 
 NAME = r"[\w.-]{1,64}"
-PLACEHOLDER = rf"<<{NAME}>>|\{{\{{{NAME}\}}\}}"
+PLACEHOLDER = rf"<<{NAME}>>|\{{\{{{NAME}\}}\}}"  # <<s1>> for a result, {{city}} for a parameter
 FOLDER = "{{folder}}"
 MOST_STEPS = 200
 
