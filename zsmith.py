@@ -19606,6 +19606,7 @@ class OwnServers:
 _GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 # Where a git folder keeps those of its linked worktrees and submodules.
 _NESTED_GIT_FOLDERS = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
+# The names of git's hooks, such as `pre-commit` and `commit-msg`.
 _GIT_HOOK_NAME = (
     r"(pre|post|p4)-[a-z-]+|[a-z-]+-msg|update|reference-transaction|push-to-checkout"
     r"|proc-receive|sendemail-validate|fsmonitor-watchman"
@@ -19635,15 +19636,20 @@ def protected_paths(tree: str) -> list[str]:
     """Return what git would later obey, outside the sandbox. Some may not exist yet."""
     import glob
 
-    links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
-    paths = [link for link in links if not os.path.isdir(link)]
+    paths = []
+    for folder in (tree, working_tree(tree)):
+        entry = os.path.join(folder, ".git")
+        if not os.path.isdir(entry):  # as a file, it says where git's folder is
+            paths.append(entry)
     for folder in git_folders(tree):
         paths += git_control_paths(folder)
         for pattern in _NESTED_GIT_FOLDERS:
             for head in glob.glob(f"{glob.escape(folder)}/{pattern}/HEAD"):
                 paths += git_control_paths(os.path.dirname(head))
         paths += _named_in_config(folder, _repository_root(tree))
-    hooks = [os.path.join(folder, name) for folder in paths for name in hook_names(folder)]
+    hooks = []
+    for folder in paths:
+        hooks += [os.path.join(folder, name) for name in hook_names(folder)]
     paths += filter(os.path.islink, hooks)  # for the scripts that they lead to
     return sorted({*map(os.path.normpath, paths), *map(os.path.realpath, paths)})
 
@@ -19654,22 +19660,29 @@ def git_control_paths(git_folder: str) -> list[str]:
 
 
 def hook_names(folder: str) -> list[str]:
-    """Return the names in a folder of hooks that git would run, or that its hooks would."""
+    """Return the names of the hooks in a folder.
+
+    In a folder that is only for hooks, every file counts, since a hook may run the others.
+    """
     names = [name for name in names_in(folder) if not name.endswith(".sample")]
-    if os.path.basename(folder) in ("hooks", "_"):
+    if os.path.basename(folder) in ("hooks", "_"):  # the latter is Husky's
         return names
     return [name for name in names if re.fullmatch(_GIT_HOOK_NAME, name)]
 
 
 def is_git_folder(names: Container[str]) -> bool:
     """Say whether git would take a folder with these names in it for one of its own."""
-    return "HEAD" in names and ("objects" in names or "commondir" in names)
+    if "HEAD" not in names:
+        return False
+    return "objects" in names or "commondir" in names
 
 
 def settings_files(tree: str) -> list[str]:
     """Return where zsmith's settings for a tree may be: in it, and at its repository's root."""
-    folders = {tree, working_tree(tree)}
-    return [os.path.join(folder, name) for folder in folders for name in FOLDER_SETTINGS]
+    paths = []
+    for folder in {tree, working_tree(tree)}:
+        paths += [os.path.join(folder, name) for name in FOLDER_SETTINGS]
+    return paths
 
 
 def _named_in_config(git_folder: str, root: str) -> Iterator[str]:
@@ -19683,8 +19696,16 @@ def _named_in_config(git_folder: str, root: str) -> Iterator[str]:
 
 def _repository_root(tree: str) -> str:
     """Return the nearest folder at or above `tree` that has a `.git`, or an empty text."""
-    roots = (folder for folder in upwards(tree) if os.path.lexists(os.path.join(folder, ".git")))
-    return next(roots, "")
+    for folder in upwards(tree):
+        if os.path.lexists(os.path.join(folder, ".git")):
+            return folder
+    return ""
+
+
+def _named_git_folder(root: str) -> str:
+    """Return the real path that a `.git` file names, as in `gitdir: ../.git/modules/name`."""
+    named = small_text(root, ".git").removeprefix("gitdir:").strip()
+    return os.path.realpath(os.path.join(root, named))
 
 
 def git_folders(tree: str) -> list[str]:
@@ -19693,20 +19714,24 @@ def git_folders(tree: str) -> list[str]:
     A `.git` file could name any folder, so git's layout must agree.
     """
     root = _repository_root(tree)
+    if not root or holds_home(root):
+        return []
     entry = os.path.join(root, ".git")
-    if not root or holds_home(root) or os.path.islink(entry):
+    if os.path.islink(entry):
         return []
     if os.path.isdir(entry):
         return [entry]
-    named = small_text(entry).removeprefix("gitdir:").strip()
-    own = os.path.realpath(os.path.join(root, named))
+    own = _named_git_folder(root)
     back_reference = os.path.realpath(os.path.join(own, small_text(own, "gitdir")))
     if back_reference == entry:  # a linked worktree
-        holder, kind = os.path.split(os.path.dirname(own))
-        return [holder] if kind == "worktrees" and small_text(holder, "HEAD") else []
-    modules = (os.path.join(folder, ".git", "modules") for folder in upwards(root))
-    is_submodule = any(is_inside(own, folder) for folder in modules)
-    return [own] if is_submodule else []
+        shared, kind = os.path.split(os.path.dirname(own))
+        if kind == "worktrees" and small_text(shared, "HEAD"):
+            return [shared]
+        return []
+    for folder in upwards(root):
+        if is_inside(own, os.path.join(folder, ".git", "modules")):  # a submodule
+            return [own]
+    return []
 
 
 def own_git_folder(tree: str) -> str:
@@ -19717,10 +19742,11 @@ def own_git_folder(tree: str) -> str:
     entry = os.path.join(root, ".git")
     if os.path.isdir(entry):
         return entry
-    return os.path.realpath(os.path.join(root, small_text(entry).removeprefix("gitdir:").strip()))
+    return _named_git_folder(root)
 
 
 def is_fleet_worktree(tree: str) -> bool:
+    """Say whether a tree is one of the worktrees that the fleet makes for its sessions."""
     folder = os.path.dirname(_repository_root(tree))
     return bool(git_folders(tree)) and folder == os.path.realpath(home_path("fleet", "worktrees"))
 
@@ -19736,7 +19762,8 @@ def git_places(tree: str) -> list[str]:
             os.makedirs(folder, exist_ok=True)
     stores = [os.path.join(shared, name) for name in ("objects", "lfs")]
     places = [own_git_folder(tree), *stores, *branches]
-    return [path for path in places if os.path.isdir(path) and os.path.realpath(path) == path]
+    existing = filter(os.path.isdir, places)
+    return [path for path in existing if os.path.realpath(path) == path]  # a link leads anywhere
 
 
 # ======================================== confine/toolchains.py
@@ -20237,6 +20264,1123 @@ def _times_at(call: SupervisedCall, address: int, layout: str) -> bytes | None:
     if layout == "timeval":
         times[1::2] = [microseconds * 1000 for microseconds in times[1::2]]
     return struct.pack("=4q", *times)
+
+
+# ======================================== confine/copies.py
+# Copies of files, kept by their content where no command can reach them.
+
+
+HOLD_SECONDS = 14 * 86400
+_SWEEP_SECONDS = 3600  # between sweeps, and how long a copy may wait for its hold
+_COPY_BLOCK_BYTES = 1 << 22
+_CONTENT_NAME = rb"[0-9a-f]{64}"  # a SHA-256
+_HOLD_NAME_DIGITS = 32
+
+
+class Copies:
+    """The store of copies. Each is named by the digest of its content.
+
+    A hold is a stored text, and keeps every copy whose name occurs in it. A hold ends two weeks
+    after its last use.
+    """
+
+    def __init__(self) -> None:
+        self._folder = home_path(".copies")  # no agent can have that name
+        self._holds = os.path.join(self._folder, "holds")
+
+    def path_of(self, content: str) -> str:
+        return os.path.join(self._folder, os.path.basename(content))
+
+    def has(self, content: str) -> bool:
+        return os.path.lexists(self.path_of(content))
+
+    def read(self, content: str) -> bytes:
+        with open_regular_file(self.path_of(content)) as file:
+            return file.read()
+
+    def keep(self, data: bytes) -> str:
+        """Store some bytes, and return the name of that content."""
+        import hashlib
+
+        content = hashlib.sha256(data).hexdigest()
+        if not self._renew(content):
+            with staged_file(make_private_folder(self._folder), data) as staged:
+                replace_file(staged, self.path_of(content))
+        return content
+
+    def keep_file(self, path: str) -> str:
+        """Do what `keep` does for a file of any size. Raises OSError."""
+        import hashlib
+
+        with open_regular_file(path) as file:
+            block = file.read(_COPY_BLOCK_BYTES)
+            if len(block) < _COPY_BLOCK_BYTES:
+                return self.keep(block)
+            digest = hashlib.sha256()
+            with staged_file(make_private_folder(self._folder), b"") as staged:
+                with open(staged, "wb") as copy:
+                    while block:
+                        digest.update(block)
+                        copy.write(block)
+                        block = file.read(_COPY_BLOCK_BYTES)
+                replace_file(staged, self.path_of(digest.hexdigest()))
+        return digest.hexdigest()
+
+    def take(self, path: str, content: str) -> None:
+        """Move a file or a folder here, which needs no room if both are on one disk."""
+        make_private_folder(self._folder)
+        _remove_path(self.path_of(content))
+        _move_path(path, self.path_of(content))
+
+    def give_back(self, content: str, path: str) -> None:
+        """Move what `take` has moved here to a path."""
+        _move_path(self.path_of(content), path)
+
+    def set_aside(self, contents: Mapping[str, str]) -> str:
+        """Put the copies of some paths where the user can read them, and return that folder."""
+        name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
+        folder = home_path("approvals", "set-aside", name)
+        for path, content in contents.items():
+            write_atomically(os.path.join(folder, path.lstrip(os.sep)), self.read(content))
+        return folder
+
+    def _renew(self, content: str) -> bool:
+        """Say whether a copy is there, and keep a sweep from taking it before it is held."""
+        try:
+            os.utime(self.path_of(content))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def _hold_path(self, name: str) -> str:
+        return os.path.join(self._holds, text_digest(ascii(name))[:_HOLD_NAME_DIGITS])
+
+    def hold(self, name: str, text: bytes) -> None:
+        """Keep the copies that a text names, in place of those that this hold named before."""
+        if self.held(name) == text and self.extend_hold(name):
+            return
+        write_atomically(self._hold_path(name), text)
+
+    def release(self, name: str) -> None:
+        """End a hold."""
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._hold_path(name))
+
+    def held(self, name: str) -> bytes:
+        """Return a hold's text, which is empty if it has ended."""
+        with contextlib.suppress(OSError), open_regular_file(self._hold_path(name)) as file:
+            return file.read()
+        return b""
+
+    def extend_hold(self, name: str) -> bool:
+        """Count a hold as used now. Return False if it has ended."""
+        try:
+            os.utime(self._hold_path(name))
+        except OSError:
+            return False
+        return True
+
+    def sweep(self) -> None:
+        """Remove the holds that have ended and the copies that none names, at most once an hour."""
+        marker = os.path.join(self._holds, "swept")
+        with contextlib.suppress(OSError):
+            if os.path.exists(marker) and not _is_older(marker, _SWEEP_SECONDS):
+                return
+            write_atomically(marker, b"")
+            wanted = {"holds", *self._held_contents()}
+            for name in set(names_in(self._folder)) - wanted:
+                if _is_older(self.path_of(name), _SWEEP_SECONDS):
+                    _remove_path(self.path_of(name))
+
+    def _held_contents(self) -> set[str]:
+        """Return the names of the copies that are held, and remove the holds that have ended."""
+        contents: set[bytes] = set()
+        for name in names_in(self._holds):
+            path = os.path.join(self._holds, name)
+            if _is_older(path, HOLD_SECONDS):
+                os.unlink(path)
+                continue
+            with open_regular_file(path) as file:
+                contents.update(re.findall(_CONTENT_NAME, file.read()))
+        return {content.decode() for content in contents}
+
+
+def _move_path(source: str, target: str) -> None:
+    """Move a file or a folder. Between disks, nothing is removed until the copy is whole."""
+    import shutil
+
+    try:
+        return os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+    try:
+        if os.path.isdir(source):
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target)
+    except BaseException:
+        _remove_path(target)
+        raise
+    _remove_path(source)
+
+
+def _remove_path(path: str) -> None:
+    if os.path.isdir(path):
+        remove_tree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+
+
+def _is_older(path: str, seconds: float) -> bool:
+    """Say whether a file was last made, moved or renewed more than so long ago."""
+    facts = os.lstat(path)
+    return max(facts.st_ctime, facts.st_mtime) < time.time() - seconds
+
+
+# ======================================== confine/stamps.py
+# Telling cheaply that files have not changed since they were last read.
+#
+# A file's stamp is its two times, its size and its inode. It is settled once the last change is so
+# long ago that the next one must give another stamp.
+
+
+# A file can change twice within one tick of the coarsest disk's clock, and keep its times.
+_UNSETTLED_NANOSECONDS = 2_000_000_000
+
+_STATX_NO_FOLLOW = 0x100
+_STATX_BASIC_STATS = 0x7FF
+_STATX_BYTES = 256  # of the kernel's `struct statx`
+_STATX_STAMP = "32x16s48x32s128x"  # in that, the inode with the size, and then the two times
+_STATX_OF_WORKING_FOLDER = -100
+_FOLDER_DIGEST_BYTES = 16
+
+stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+def is_settled(facts: os.stat_result) -> bool:
+    """Say whether a file's next change is sure to give it another stamp."""
+    return facts.st_ctime_ns < time.time_ns() - _UNSETTLED_NANOSECONDS
+
+
+def settled_stamp(facts: os.stat_result) -> tuple[int, ...]:
+    """Return a file's stamp if it is settled. Else return only its change time, to match none."""
+    return stamp_of(facts) if is_settled(facts) else (facts.st_ctime_ns,)
+
+
+def is_settled_stamp(stamp: tuple[int, ...]) -> bool:
+    """Say whether `settled_stamp` has returned a whole stamp."""
+    return len(stamp) > 1
+
+
+def change_time_in(stamp: tuple[int, ...]) -> int:
+    """Return the change time, which comes first in all that `settled_stamp` returns."""
+    return stamp[0]
+
+
+class FolderStamper:
+    """Gives one digest of the stamps of a folder and of its names. It is for one thread.
+
+    A scan of an unchanged tree spends its time here. On Linux it calls `statx` itself, which saves
+    the third of that time which Python takes to build each result.
+    """
+
+    def __init__(self) -> None:
+        import hashlib
+
+        self._hash = hashlib.sha256
+        self._statx = _working_statx()
+        self._buffer: Any = None
+        self._results: list[Any] = []  # where in that buffer each name's result goes
+
+    def digest(self, folder: str, names: Sequence[str]) -> str:
+        """Return the digest, or "" if something cannot be looked at."""
+        try:
+            stamps = self._by_statx(folder, names) if self._statx else _by_lstat(folder, names)
+        except OSError:
+            return ""
+        return self._hash(stamps).digest()[:_FOLDER_DIGEST_BYTES].hex()
+
+    def _by_statx(self, folder: str, names: Sequence[str]) -> bytes:
+        # One call encodes all the names, and `map` keeps the loop over them out of Python.
+        encoded = os.fsencode("/".join([".", *names])).split(b"/")
+        if len(encoded) > len(self._results):
+            self._allocate(2 * len(encoded))
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            start = itertools.repeat(descriptor)
+            flags = itertools.repeat(_STATX_NO_FOLLOW)
+            mask = itertools.repeat(_STATX_BASIC_STATS)
+            if any(map(self._statx, start, encoded, flags, mask, self._results)):
+                raise OSError(0, "a name has gone")
+        finally:
+            os.close(descriptor)
+        return b"".join(struct.unpack_from(_STATX_STAMP * len(encoded), self._buffer))
+
+    def _allocate(self, count: int) -> None:
+        import ctypes
+
+        self._buffer = ctypes.create_string_buffer(count * _STATX_BYTES)
+        offsets = range(0, count * _STATX_BYTES, _STATX_BYTES)
+        self._results = [ctypes.byref(self._buffer, offset) for offset in offsets]
+
+
+def _by_lstat(folder: str, names: Sequence[str]) -> bytes:
+    paths = [folder] + [folder + os.sep + name for name in names]
+    stamps = list(map(stamp_of, map(os.lstat, paths)))
+    return repr(stamps).encode()
+
+
+@functools.cache
+def _working_statx() -> Any:
+    """Return the C library's `statx`, or None where that is missing or not permitted."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    if not statx:
+        return None
+    result = ctypes.create_string_buffer(_STATX_BYTES)
+    has_failed = statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
+    return None if has_failed else statx
+
+
+# ======================================== confine/states.py
+# The recorded state of some folders, and what differs between two such states.
+
+
+# The first line of a saved state. The unseen folders follow, and then a line for each listing.
+TREE_STATE_FORMAT = '{"format":"zsmith-state","version":1}'
+INSTALLED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+_CACHE_MARK = "CACHEDIR.TAG"  # by which programs say that a folder need not be backed up
+
+
+class Entry(Record):
+    """What is at a path.
+
+    Attributes:
+        kind: "file", "link" or "folder"; "uncopied" for a file that has no copy; or "cache" for a
+            folder that is not looked into.
+        content: A link's target, or the name of a file's copy. For an uncopied file or a cache, it
+            is a digest that identifies it, also after a move.
+    """
+
+    kind: str
+    mode: int = 0
+    content: str = ""
+    size: int = 0
+
+
+Change = tuple[Optional[Entry], Optional[Entry]]  # before and after; None where nothing is
+
+
+class Listing(Record):
+    """What one folder holds.
+
+    Attributes:
+        digest: One digest of all the stamps, or "" while any of them is not settled.
+        stamps: The stamp of each of the `names`, in their order.
+        entries: By name. Sockets, pipes and devices have none.
+        subfolders: The paths of the folders in it, except caches.
+    """
+
+    digest: str
+    names: list[str]
+    stamps: list[Any]
+    entries: dict[str, Entry]
+    subfolders: list[str]
+
+
+class TreeState(Record):
+    """What some folders held at one time.
+
+    Attributes:
+        listings: Each folder's listing, by its path.
+        unseen: The folders that have no listing, each with the reason.
+    """
+
+    listings: dict[str, Listing]
+    unseen: dict[str, str]
+
+    @classmethod
+    def parsed(cls, text: bytes) -> TreeState:
+        """Read a saved state. One that is missing or damaged is empty."""
+        with contextlib.suppress(*MALFORMED):
+            header, unseen, *rows = text.decode().split("\n")
+            listings = {}
+            for folder, digest, names, stamps, entries, subfolders in map(json.loads, rows):
+                listings[folder] = Listing(
+                    digest,
+                    names,
+                    list(map(tuple, stamps)),
+                    {name: Entry(*entry) for name, entry in entries.items()},
+                    subfolders,
+                )
+            if header == TREE_STATE_FORMAT:
+                return cls(listings, json.loads(unseen))
+        return cls({}, {})
+
+    def entry(self, path: str) -> Entry | None:
+        folder, name = os.path.split(path)
+        listing = self.listings.get(folder)
+        return listing.entries.get(name) if listing else None
+
+    def under(self, top: str) -> Iterator[tuple[str, Entry]]:
+        """Yield all that a folder holds, at any depth."""
+        listing = self.listings.get(top)
+        if not listing:
+            return
+        for name, entry in listing.entries.items():
+            yield os.path.join(top, name), entry
+        for folder in listing.subfolders:
+            yield from self.under(folder)
+
+    def changes_since(self, before: TreeState) -> dict[str, Change]:
+        """Return each path that differs. What either state has not seen is left out."""
+        unseen = before.unseen.keys() | self.unseen.keys()
+        changes = {}
+        for folder in before.listings.keys() | self.listings.keys():
+            old = before.listings.get(folder)
+            new = self.listings.get(folder)
+            if old is new or not unseen.isdisjoint(upwards(folder)):
+                continue
+            old_entries = old.entries if old else {}
+            new_entries = new.entries if new else {}
+            for name in old_entries.keys() | new_entries.keys():
+                old_entry = old_entries.get(name)
+                new_entry = new_entries.get(name)
+                if old_entry != new_entry:
+                    changes[os.path.join(folder, name)] = old_entry, new_entry
+        return changes
+
+    def uncopied_files_touched_since(self, before: TreeState) -> Iterator[str]:
+        """Yield the files without a copy whose entry is the same, but whose change time is not."""
+        for folder, new in self.listings.items():
+            old = before.listings.get(folder)
+            if not old or old is new:
+                continue
+            old_stamps = dict(zip(old.names, old.stamps))
+            for name, stamp in zip(new.names, new.stamps):
+                entry = new.entries.get(name)
+                if not entry or entry.kind != "uncopied":
+                    continue
+                looks_the_same = entry == old.entries.get(name)
+                if looks_the_same and change_time_in(stamp) != change_time_in(old_stamps[name]):
+                    yield os.path.join(folder, name)
+
+
+def is_installed(path: str) -> bool:
+    """Say whether a path lies where only a package manager or an interpreter writes."""
+    return any(name in INSTALLED_FOLDERS for name in path.split(os.sep))
+
+
+def is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == "folder"
+
+
+def is_cache(folder: str) -> bool:
+    """Say whether a program has marked a folder as its cache."""
+    return os.path.isfile(os.path.join(folder, _CACHE_MARK))
+
+
+def uncopied_entry(path: str, facts: os.stat_result) -> Entry | None:
+    """Describe a path without reading it. A socket, a pipe or a device counts as nothing."""
+    mode = stat.S_IMODE(facts.st_mode)
+    if stat.S_ISLNK(facts.st_mode):
+        return Entry("link", 0, os.readlink(path))
+    if stat.S_ISDIR(facts.st_mode):
+        return Entry("folder", mode)
+    if not stat.S_ISREG(facts.st_mode):
+        return None
+    identity = text_digest(f"{facts.st_ino} {facts.st_size} {facts.st_mtime_ns}")
+    return Entry("uncopied", mode, identity, facts.st_size)
+
+
+def cache_entry(folder: str) -> Entry:
+    """Describe a cache by its mark, since a new folder may get the inode of one that has gone."""
+    mark = os.stat(os.path.join(folder, _CACHE_MARK))
+    return Entry("cache", 0, text_digest(f"cache {mark.st_ino} {mark.st_mtime_ns}"))
+
+
+# ======================================== confine/restoring.py
+# Bringing paths into a recorded state. Whatever stands in the way is kept as a copy first.
+#
+# Here a `Change` goes from what is at a path now to what is wanted there.
+
+
+_MOVED_KINDS = ("uncopied", "cache")  # these go to the copies and back by being moved
+_NEW_FOLDER = Entry("folder", 0o755)
+
+
+class HalfRestored(OSError):
+    """A restoration has failed, and so has taking back the part of it that was done."""
+
+
+class TreeRestorer:
+    """Finds out what is at some paths now, and changes that into what is wanted there."""
+
+    def __init__(self, copies: Copies) -> None:
+        self._copies = copies
+
+    def entry_now(self, path: str, like: Iterable[Entry | None] = ()) -> Entry | None:
+        """Return what is at a real path, after copying it if it is a file.
+
+        A path that leads through a link counts as empty. `like` are earlier entries for the path:
+        what one of them describes as a cache or as an uncopied file is described so again.
+        """
+        if _has_link_above(path):
+            return None
+        try:
+            facts = os.lstat(path)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            raise
+        entry = uncopied_entry(path, facts)
+        if not entry or entry.kind == "link":
+            return entry
+        known = [each for each in like if each]
+        if entry.kind == "folder":
+            was_cache = any(each.kind == "cache" for each in known)
+            if was_cache and is_cache(path):
+                return cache_entry(path)
+            return entry
+        was_uncopied = any(each.content == entry.content for each in known)
+        if was_uncopied or not os.access(path, os.R_OK):
+            return entry
+        return entry._replace(kind="file", content=self._copies.keep_file(path))
+
+    def entries_within(self, folder: str) -> Iterator[tuple[str, Entry]]:
+        """Yield all that a folder holds now, at any depth, after copying it."""
+        for name in names_in(folder):
+            path = os.path.join(folder, name)
+            entry = self.entry_now(path)
+            if not entry:
+                continue
+            yield path, entry
+            if entry.kind == "folder":
+                yield from self.entries_within(path)
+
+    def with_surroundings(self, changes: Mapping[str, Change]) -> dict[str, Change]:
+        """Add what else must change: missing folders above, and what folders in the way hold."""
+        whole = dict(changes)
+        needed_folders: set[str] = set()
+        for path, (now, wanted) in changes.items():
+            if not wanted:
+                continue
+            needed_folders.update(upwards(os.path.dirname(path)))
+            if is_folder(now) and not is_folder(wanted):
+                for inner, entry in self.entries_within(path):
+                    whole.setdefault(inner, (entry, None))
+        for folder in needed_folders - changes.keys():
+            now = self.entry_now(folder)
+            if not is_folder(now):
+                whole[folder] = now, _NEW_FOLDER
+        return whole
+
+    def set_aside(self, changes: Mapping[str, Change]) -> str:
+        """Keep for the user the files that some changes overwrite. Return their folder, or ""."""
+        contents = {}
+        for path, (now, _) in changes.items():
+            if not now:
+                continue
+            if now.kind == "file":
+                contents[path] = now.content
+            elif now.kind == "link":  # it becomes a file that holds its target
+                contents[path] = self._copies.keep(os.fsencode(now.content))
+        return self._copies.set_aside(contents) if contents else ""
+
+    def restore(self, changes: Mapping[str, Change]) -> None:
+        """Change each path from what `entry_now` gave to what is wanted: all of them, or none.
+
+        A folder that holds anything else stays. Raises OSError.
+        """
+        restoration = _Restoration(self._copies)
+        try:
+            restoration.apply(changes)
+        except BaseException:
+            try:
+                _Restoration(self._copies).apply(restoration.steps_back(changes))
+            except OSError as error:
+                raise HalfRestored(error.errno, error.strerror, error.filename) from None
+            raise
+
+    @staticmethod
+    def renamed_contents(restored: Mapping[str, Change]) -> dict[str, str]:
+        """Return the new name of each restored content that has one, by its old name.
+
+        What has no copy is named after its inode, and a move between disks gives it another.
+        """
+        names = {}
+        for path, (_, wanted) in restored.items():
+            if not wanted or wanted.kind not in _MOVED_KINDS:
+                continue
+            if wanted.kind == "uncopied":
+                now = uncopied_entry(path, os.lstat(path))
+            else:
+                now = cache_entry(path)
+            if now and now.content != wanted.content:
+                names[wanted.content] = now.content
+        return names
+
+
+class _Restoration:
+    """Clears paths from the deepest up, and then fills them from the top down."""
+
+    def __init__(self, copies: Copies) -> None:
+        self._copies = copies
+        self._reached: dict[str, Entry | None] = {}  # what is now at each path that has changed
+        self._moved: dict[str, str] = {}  # where each content without a copy has been put
+
+    def steps_back(self, changes: Mapping[str, Change]) -> dict[str, Change]:
+        """Return the changes that take back as much of `changes` as has been applied."""
+        back: dict[str, Change] = {}
+        for path, reached in self._reached.items():
+            original, _ = changes[path]
+            back[path] = reached, original
+        return back
+
+    def apply(self, changes: Mapping[str, Change]) -> None:
+        in_order = sorted(changes.items())
+        with _opened_folders({os.path.dirname(path) for path in changes}):
+            for path, (now, wanted) in reversed(in_order):
+                if now and not _can_stay(now, wanted):
+                    self._clear(path, now, must_go=wanted is not None)
+            for path, (now, wanted) in in_order:
+                if wanted:
+                    remaining = now if _can_stay(now, wanted) else None
+                    self._fill(path, remaining, wanted)
+        for path, (_, wanted) in reversed(in_order):  # last, since a folder may be read-only
+            if wanted and wanted.kind == "folder":
+                os.chmod(path, wanted.mode)
+
+    def _clear(self, path: str, now: Entry, must_go: bool) -> None:
+        """Remove what is at a path. A folder that is not empty stays, or fails if it `must_go`."""
+        _refuse_links_above(path)
+        if now.kind in _MOVED_KINDS:
+            self._copies.take(path, now.content)
+        elif now.kind != "folder":
+            os.unlink(path)
+        elif must_go or not os.listdir(path):
+            os.rmdir(path)
+        else:
+            return
+        self._reached[path] = None
+
+    def _fill(self, path: str, now: Entry | None, wanted: Entry) -> None:
+        """Put what is wanted at a path. `now` is what has stayed there."""
+        _refuse_links_above(path)
+        if wanted.kind == "link":
+            os.symlink(wanted.content, path)
+        elif wanted.kind == "folder":
+            os.makedirs(path, exist_ok=True)
+        elif now and now.content == wanted.content:
+            os.chmod(path, wanted.mode)
+        elif wanted.kind in _MOVED_KINDS:
+            self._move_back(path, wanted)
+        else:
+            self._copy_back(path, wanted)
+        self._reached[path] = wanted
+        if not now:
+            _give_to_folders_owner(path)
+
+    def _move_back(self, path: str, wanted: Entry) -> None:
+        if wanted.content in self._moved:  # it had several names
+            os.link(self._moved[wanted.content], path)
+        else:
+            self._copies.give_back(wanted.content, path)
+            self._moved[wanted.content] = path
+        if wanted.kind == "uncopied":
+            os.chmod(path, wanted.mode)
+
+    def _copy_back(self, path: str, wanted: Entry) -> None:
+        """Write a file from its copy. It gets the time of now, so that a build sees the change."""
+        import shutil
+
+        with staged_file(os.path.dirname(path), b"") as staged:
+            shutil.copyfile(self._copies.path_of(wanted.content), staged)
+            _give_to_folders_owner(staged)
+            os.chmod(staged, wanted.mode)
+            replace_file(staged, path)
+
+
+def _can_stay(now: Entry | None, wanted: Entry | None) -> bool:
+    """Say whether what is there can be changed in place, or replaced in one step."""
+    if not (now and wanted):
+        return False
+    if now.kind != wanted.kind or now.kind == "link":
+        return False
+    return now.kind in ("file", "folder") or now.content == wanted.content
+
+
+def _has_link_above(path: str) -> bool:
+    folder = os.path.dirname(path)
+    return os.path.realpath(folder) != folder
+
+
+def _refuse_links_above(path: str) -> None:
+    if _has_link_above(path):
+        raise OSError(errno.ELOOP, "a link has taken the place of its folder", path)
+
+
+def _give_to_folders_owner(path: str) -> None:
+    """As root, give a new file to its folder's owner, so as not to take over another's tree."""
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        folder = os.stat(os.path.dirname(path))
+        if os.lstat(path).st_uid != folder.st_uid:
+            with contextlib.suppress(OSError):
+                os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
+
+
+@contextlib.contextmanager
+def _opened_folders(folders: Iterable[str]) -> Iterator[None]:
+    """Give the owner full access to some folders meanwhile, and then put their modes back."""
+    modes = {}
+    for folder in sorted(folders):
+        with contextlib.suppress(OSError):
+            facts = os.lstat(folder)
+            has_full_access = (facts.st_mode & stat.S_IRWXU) == stat.S_IRWXU
+            if stat.S_ISDIR(facts.st_mode) and not has_full_access:
+                _refuse_links_above(folder)
+                os.chmod(folder, facts.st_mode | stat.S_IRWXU)
+                modes[folder] = stat.S_IMODE(facts.st_mode)
+    try:
+        yield
+    finally:
+        for folder, mode in reversed(modes.items()):
+            with contextlib.suppress(OSError):
+                if stat.S_ISDIR(os.lstat(folder).st_mode):
+                    os.chmod(folder, mode)
+
+
+# ======================================== confine/git_controls.py
+# Git's hooks and config, which run outside any sandbox. A command's change to them is put back.
+
+
+# What `git init`, editors and everyday work on branches write. A setting is matched with its
+# section's header before it, as in `[core]bare = false` or `[branch "main"]remote = origin`.
+_HARMLESS_GIT_SETTING = (
+    r"(?i)("
+    r"\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks"
+    r"|precompose\w+|autocrlf|eol|sparsecheckout\w*)"
+    r"|\[user\](name|email)"
+    r"|\[pull\](rebase|ff)"
+    r"|\[extensions\](objectformat|refstorage)"
+    r"|\[lfs\]repositoryformatversion"
+    r'|\[branch "[^"]*"\](?!(push)?remote |mergeoptions )[\w-]+'
+    r") = [^\\]*"  # any value without a backslash
+    r'|\[branch "[^"]*"\]remote = ([\w-]+|\.)'  # a remote's name, and no address
+)
+# A new clone says where it came from. In the user's own, that would redirect a push.
+_SETTING_OF_A_CLONE = (
+    r'\[remote "[\w-]+"\](url|fetch|promisor|partialclonefilter) = '
+    r"(?!-|\w+::)[\w@.:/~+*=-]+"  # no option, and no helper such as `ext::`
+    r"|\[core\]worktree = [\w./-]+"
+)
+_GIT_SECTION_HEADER = r'\[[\w.-]+( "[^"\\]*")?\]'  # `[core]` or `[remote "origin"]`
+_CONTINUED_CONFIG_LINE = r"\\\s*\n"  # one that ends in a backslash
+_GIT_CONFIG_FILES = ("config", "config.worktree")
+_PLAIN_COMMON_FOLDER = "../.."  # as in a linked worktree's `commondir`
+
+
+def control_entries(paths: Iterable[str], copies: Copies) -> dict[str, Entry]:
+    """Return what is at some of git's paths, and the hooks in those that are folders."""
+    restorer = TreeRestorer(copies)
+    entries = {}
+    for path in paths:
+        entry = restorer.entry_now(path)
+        if not entry:
+            continue
+        entries[path] = entry
+        if not is_folder(entry):
+            continue
+        for name in hook_names(path):
+            hook = os.path.join(path, name)
+            hook_entry = restorer.entry_now(hook)
+            if hook_entry:
+                entries[hook] = hook_entry
+    return entries
+
+
+def planted_changes(
+    before: Mapping[str, Entry], now: Mapping[str, Entry], new_folders: set[str], copies: Copies
+) -> dict[str, Change]:
+    """Return each path that would make git do something new, with what is there and what belongs.
+
+    `new_folders` are the git folders that have appeared. One may have been moved or cloned there.
+    """
+    known = {entry.content for entry in before.values()}
+    planted: dict[str, Change] = {}
+    for path in before.keys() | now.keys():
+        old = before.get(path)
+        new = now.get(path)
+        folder, name = os.path.split(path)
+        if name == "gitdir":  # it only says where a worktree lies
+            continue
+        if old == new or _is_harmless_folder(old, new):
+            continue
+        if not new:
+            planted[path] = None, old
+            continue
+        is_in_new_folder = folder in new_folders or os.path.dirname(folder) in new_folders
+        if is_in_new_folder and _belongs_to_a_new_folder(name, new, known, copies):
+            continue
+        wanted = old
+        if name in _GIT_CONFIG_FILES and new.kind == "file":
+            wanted = _config_that_belongs(old, new, is_in_new_folder, copies)
+        if wanted != new:
+            planted[path] = new, wanted
+    return planted
+
+
+def _is_harmless_folder(old: Entry | None, new: Entry | None) -> bool:
+    """Say whether a folder has only appeared or changed its mode. Each hook in it is judged."""
+    if not is_folder(new):
+        return False
+    return not old or is_folder(old)
+
+
+def _belongs_to_a_new_folder(name: str, entry: Entry, known: set[str], copies: Copies) -> bool:
+    """Say whether a file has only been moved with its repository, or is a new worktree's own."""
+    if entry.content in known:
+        return True
+    return name == "commondir" and _text_of_entry(entry, copies).strip() == _PLAIN_COMMON_FOLDER
+
+
+def _config_that_belongs(
+    old: Entry | None, new: Entry, is_clone: bool, copies: Copies
+) -> Entry | None:
+    """Return the config to keep: the new one, if it differs only in harmless settings.
+
+    Otherwise it is the old one or, if there was none, the harmless part of the new one.
+    """
+    harmless = _HARMLESS_GIT_SETTING
+    if is_clone:
+        harmless += f"|{_SETTING_OF_A_CLONE}"
+    new_text = _text_of_entry(new, copies)
+    old_text = _text_of_entry(old, copies)
+    if _commanding_lines(new_text, harmless) == _commanding_lines(old_text, harmless):
+        return new
+    if old:
+        return old
+    kept = []
+    for section, line in _config_lines(new_text):
+        if re.fullmatch(harmless, section + line):
+            kept.append(f"{section}\n\t{line}\n")
+    text = "".join(kept).encode()
+    return new._replace(content=copies.keep(text), size=len(text))
+
+
+def _text_of_entry(entry: Entry | None, copies: Copies) -> str:
+    if not entry or entry.kind != "file":
+        return ""
+    return shown_text(copies.read(entry.content))
+
+
+def _commanding_lines(config: str, harmless: str) -> list[tuple[str, str]]:
+    """Return the lines of a git config that are not known to be harmless."""
+    lines = _config_lines(config)
+    if re.search(_CONTINUED_CONFIG_LINE, config):  # it could hide a section's header
+        return lines
+    return [line for line in lines if not re.fullmatch(harmless, "".join(line))]
+
+
+def _config_lines(config: str) -> list[tuple[str, str]]:
+    """Return a git config's lines, each with its section.
+
+    A header that is spelt in any unusual way counts as a line. It and the lines below it get the
+    section "?", in which no setting is harmless.
+    """
+    section = ""
+    lines = []
+    for line in map(str.strip, config.split("\n")):
+        if not line:
+            continue
+        if re.fullmatch(_GIT_SECTION_HEADER, line):
+            section = line
+            continue
+        if line.startswith("["):
+            section = "?"
+        lines.append((section, line))
+    return lines
+
+
+# ======================================== confine/survey.py
+# Finding every settings file and every git folder below a place.
+
+
+class Survey(Record):
+    """The paths of the settings files and git folders that were found."""
+
+    settings_files: list[str]
+    git_folders: list[str]
+
+
+class _SurveyedFolder(Record):
+    stamp: Any
+    subfolders: list[str]
+    settings_files: list[str]  # or, behind a link to a folder, where one may come to be
+    is_git_folder: bool
+
+
+# For each place, its folders as they were last listed. One is listed again once it has changed.
+_SURVEYED_PLACES: dict[str, dict[str, _SurveyedFolder]] = {}
+_MOST_SURVEYED_PLACES = 32
+
+
+def survey_of(place: str) -> Survey:
+    """Find the settings files and git folders at a place and below it."""
+    known = _SURVEYED_PLACES.pop(place, {})
+    folders = {}
+    survey = Survey([], [])
+    if os.path.basename(place) in FOLDER_SETTINGS:
+        survey.settings_files.append(place)
+    waiting = [place]
+    while waiting:
+        path = waiting.pop()
+        try:
+            facts = os.lstat(path)
+        except OSError:
+            continue
+        folder = known.get(path)
+        if not folder or folder.stamp != stamp_of(facts):
+            folder = _surveyed(path, settled_stamp(facts))
+        folders[path] = folder
+        _, subfolders, settings_files, is_git = folder  # faster than by name, in a large tree
+        waiting += subfolders
+        if settings_files:
+            survey.settings_files.extend(filter(os.path.isfile, settings_files))
+        if is_git:
+            survey.git_folders.append(path)
+    if len(_SURVEYED_PLACES) >= _MOST_SURVEYED_PLACES:
+        _SURVEYED_PLACES.clear()
+    _SURVEYED_PLACES[place] = folders
+    return survey
+
+
+def _surveyed(path: str, stamp: Any) -> _SurveyedFolder:
+    """List one folder."""
+    try:
+        with os.scandir(path) as listing:
+            entries = list(listing)
+    except OSError:  # a file can still be opened by its name
+        possible = [os.path.join(path, name) for name in FOLDER_SETTINGS]
+        return _SurveyedFolder(None, [], possible, False)
+    subfolders = []
+    settings_files = []
+    for entry in entries:
+        with contextlib.suppress(OSError):
+            if entry.name.lower() in FOLDER_SETTINGS:  # some disks ignore case
+                settings_files.append(os.path.join(path, entry.name.lower()))
+            if entry.is_dir(follow_symlinks=False):
+                subfolders.append(entry.path)
+            elif entry.is_symlink() and not is_installed(path):  # it may serve as an agent's folder
+                settings_files.append(os.path.join(entry.path, "app.properties"))
+    names = {entry.name for entry in entries}
+    return _SurveyedFolder(stamp, subfolders, settings_files, is_git_folder(names))
+
+
+# ======================================== confine/baseline.py
+# The baseline: the settings files and git's hooks and config, as they were before a command.
+#
+# It is stored, so it outlasts a killed zsmith. Commands that overlap share the first one's.
+
+
+HOW_TO_KEEP_A_CHANGE = "If the task needs that, it must run unconfined, which asks the user."
+_BASELINE_FORMAT = {"format": "zsmith-baseline", "version": 1}
+_HOLDER_PREFIX = "holder-"  # a locked file for each command that runs
+
+
+def baselines_around(places: list[str]) -> Iterator[tuple[str, Json]]:
+    """Yield the folder and the content of each stored baseline whose places overlap with these."""
+    for folder, stored in open_baselines():
+        if any(_overlaps_any(place, places) for place in stored["places"]):
+            yield folder, stored
+
+
+def _overlaps_any(path: str, places: list[str]) -> bool:
+    return any(is_inside(path, place) or is_inside(place, path) for place in places)
+
+
+def _is_in_any_place(path: str, places: list[str]) -> bool:
+    return any(is_inside(path, place) for place in places)
+
+
+class WatchBaseline:
+    """The stored state of what must not change in some places. Its folder's lock must be held.
+
+    These fields are stored:
+        tree, places: Where the command works, and where it may write.
+        git: The git folder whose history is guarded, or "".
+        fixed: Those of git's paths that the sandbox keeps read-only.
+        settings: The text of each settings file.
+        git_folders: All git folders in the places.
+        named: What git obeys apart from those folders' own controls, such as an included config.
+        controls: The entry for each path that git obeys.
+    """
+
+    def __init__(self, folder: str, tell: Callable[[str], object]) -> None:
+        self.folder = folder
+        self._tell = tell
+        self._copies = Copies()
+
+    def take(self, facts: Json) -> None:
+        """Store a new baseline for the tree and the places that `facts` name."""
+        survey = _survey_of_all(facts["places"])
+        for place in facts["places"]:
+            within = [path for path in survey.settings_files if is_inside(path, place)]
+            retire_write_log(place, within)
+        settings = {path: settings_text(path) for path in survey.settings_files}
+        self._store({**facts, "settings": settings, **self._controls_now(facts, survey)})
+        self._copies.sweep()
+
+    def accept_controls(self) -> None:
+        """Accept git's hooks and config as they are now."""
+        stored = stored_baseline(self.folder)
+        if stored:
+            survey = _survey_of_all(stored["places"])
+            self._store({**stored, **self._controls_now(stored, survey)})
+
+    def _controls_now(self, facts: Json, survey: Survey) -> Json:
+        """Return the fields that describe git's hooks and config, as they are now."""
+        protected = protected_paths(facts["tree"])
+        named = [path for path in protected if _is_in_any_place(path, facts["places"])]
+        paths = _control_paths_of_all(survey.git_folders)
+        controls = control_entries({*named, *paths}, self._copies)
+        return {
+            "named": sorted(set(named) - set(paths)),
+            "git_folders": survey.git_folders,
+            "controls": controls,
+        }
+
+    def _store(self, baseline: Json) -> None:
+        self._copies.hold(self.folder, json.dumps(baseline["controls"]).encode())
+        text = json.dumps({**_BASELINE_FORMAT, **baseline})
+        write_atomically(os.path.join(self.folder, BASELINE_FILE), text.encode())
+
+    def check(self) -> list[str]:
+        """Note changed settings, put git's files back, and return what the model should read."""
+        stored = stored_baseline(self.folder)
+        if not stored:
+            return []
+        survey = _survey_of_all(stored["places"])
+        settings = {path: settings_text(path) for path in survey.settings_files}
+        self._note_settings(stored, settings)
+        remarks, controls = self._check_controls(stored, survey.git_folders)
+        now = {**stored, "settings": settings, "git_folders": survey.git_folders}
+        now["controls"] = {path: list(entry) for path, entry in controls.items()}
+        if now != stored:
+            self._store(now)
+        return remarks
+
+    def _note_settings(self, stored: Json, settings: dict[str, str]) -> None:
+        """Note each settings file that has changed, and tell the user if it has lost lines.
+
+        What a command adds is judged when it is read. What it removes may have been a guard.
+        """
+        earlier: dict[str, str] = stored["settings"]
+        for path in earlier.keys() | settings.keys():
+            before = earlier.get(path, "")
+            text = settings.get(path, "")
+            if text == before:
+                continue
+            note_planted(path, before, is_new_text=text not in earlier.values())
+            name = os.path.relpath(path, stored["tree"])
+            # One that applies to this tree lies in it, in an agent's folder in it, or above it.
+            is_read_here = name.count(os.sep) <= 1 or name.startswith(os.pardir)
+            lost_lines = set(before.splitlines()) - set(text.splitlines())
+            if is_read_here and lost_lines:
+                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
+
+    def _check_controls(
+        self, stored: Json, git_folders: list[str]
+    ) -> tuple[list[str], dict[str, Entry]]:
+        """Put git's hooks and config back. Return the model's remarks, and their entries now."""
+        paths = {*stored["named"], *_control_paths_of_all(git_folders)}
+        before = {path: Entry(*entry) for path, entry in stored["controls"].items()}
+        now = control_entries(paths, self._copies)
+        contents = [entry.content for entry in before.values() if entry.kind == "file"]
+        if not all(map(self._copies.has, contents)):
+            if before != now:
+                self._tell(
+                    "Git's hooks or config have changed since a sandboxed command was cut off, too "
+                    "long ago to put them back. If that was not you, read them."
+                )
+            return [], now
+        new_folders = set(git_folders) - set(stored["git_folders"])
+        planted = {}
+        for path, change in planted_changes(before, now, new_folders, self._copies).items():
+            if path not in paths and os.path.dirname(path) not in paths:  # its repository has gone
+                continue
+            if not _is_in_any_place(path, stored["fixed"]):
+                planted[path] = change
+            elif path in stored["fixed"]:  # once the user has replaced it, a command can write it
+                name = os.path.relpath(path, stored["tree"])
+                self._tell(f"{name} changed while a command ran. If that was not you, read it.")
+        if not planted:
+            return [], now
+        remark = self._undo_planted(planted, stored["tree"])
+        return [remark], control_entries(paths, self._copies)
+
+    def _undo_planted(self, planted: dict[str, Change], tree: str) -> str:
+        """Put git's files back, tell the user, and return the remark for the model."""
+        restorer = TreeRestorer(self._copies)
+        aside = restorer.set_aside(planted)
+        restorer.restore(restorer.with_surroundings(planted))
+        names = listed(sorted(os.path.relpath(path, tree) for path in planted))
+        problem = f"{names} changed during a sandboxed command. Git obeys that, so it is undone."
+        if aside:
+            self._tell(f"{problem} If it was you, your version is in {aside}.")
+        else:
+            self._tell(problem)
+        return f"[{problem} {HOW_TO_KEEP_A_CHANGE}]"
+
+    def hold_until_closed(self, held: contextlib.ExitStack) -> None:
+        """Mark the baseline as in use by a command, until `held` is closed or this process dies."""
+        path = os.path.join(self.folder, _HOLDER_PREFIX + os.urandom(4).hex())
+        holder = held.enter_context(open_for_append(path))
+        lock_file(holder, wait=False)
+        held.callback(unlock_file, holder)
+
+    def _is_in_use(self) -> bool:
+        """Say whether a command holds the baseline. Remove the files of those that have ended."""
+        is_held = False
+        for name in names_in(self.folder):
+            if not name.startswith(_HOLDER_PREFIX):
+                continue
+            path = os.path.join(self.folder, name)
+            with open_for_append(path) as holder:
+                is_free = lock_file(holder, wait=False)
+            if is_free:
+                os.unlink(path)
+            else:
+                is_held = True
+        return is_held
+
+    def is_abandoned(self) -> bool:
+        """Say whether the baseline is still stored, though no command holds it any more."""
+        return not self._is_in_use() and bool(stored_baseline(self.folder))
+
+    def drop_if_unused(self) -> None:
+        if not self._is_in_use():
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(os.path.join(self.folder, BASELINE_FILE))
+
+
+def _control_paths_of_all(git_folders: list[str]) -> list[str]:
+    paths = []
+    for folder in git_folders:
+        paths += git_control_paths(folder)
+    return paths
+
+
+def _survey_of_all(places: list[str]) -> Survey:
+    whole = Survey([], [])
+    for survey in map(survey_of, places):
+        whole.settings_files.extend(survey.settings_files)
+        whole.git_folders.extend(survey.git_folders)
+    return whole
 
 
 # ======================================== confine/keeper.py
@@ -21015,977 +22159,20 @@ def _socket_names() -> set[str]:
     return names
 
 
-# ======================================== confine/copies.py
-# Copies of files, kept by their content where no command can reach them.
-
-
-HOLD_SECONDS = 14 * 86400
-_SWEEP_SECONDS = 3600  # between sweeps, and how long a copy may wait for its hold
-_COPY_BLOCK_BYTES = 1 << 22
-_CONTENT_NAME = rb"[0-9a-f]{64}"
-
-
-class Copies:
-    """A copy stays for as long as a hold names it. A hold ends two weeks after its last use."""
-
-    def __init__(self) -> None:
-        self._folder = home_path(".copies")  # no agent can have that name
-        self._holds = os.path.join(self._folder, "holds")
-
-    def path_of(self, content: str) -> str:
-        return os.path.join(self._folder, os.path.basename(content))
-
-    def has(self, content: str) -> bool:
-        return os.path.lexists(self.path_of(content))
-
-    def read(self, content: str) -> bytes:
-        with open_regular_file(self.path_of(content)) as file:
-            return file.read()
-
-    def keep(self, data: bytes) -> str:
-        """Store some bytes, and return the name of that content."""
-        import hashlib
-
-        content = hashlib.sha256(data).hexdigest()
-        if not self._renew(content):
-            with staged_file(make_private_folder(self._folder), data) as staged:
-                replace_file(staged, self.path_of(content))
-        return content
-
-    def keep_file(self, path: str) -> str:
-        """Do what `keep` does for a file of any size. Raises OSError."""
-        import hashlib
-
-        with open_regular_file(path) as file:
-            block = file.read(_COPY_BLOCK_BYTES)
-            if len(block) < _COPY_BLOCK_BYTES:
-                return self.keep(block)
-            digest = hashlib.sha256()
-            with staged_file(make_private_folder(self._folder), b"") as staged:
-                with open(staged, "wb") as copy:
-                    while block:
-                        digest.update(block)
-                        copy.write(block)
-                        block = file.read(_COPY_BLOCK_BYTES)
-                replace_file(staged, self.path_of(digest.hexdigest()))
-        return digest.hexdigest()
-
-    def take(self, path: str, content: str) -> None:
-        """Move a file or a folder here, which needs no room if both are on one disk."""
-        make_private_folder(self._folder)
-        _remove_path(self.path_of(content))
-        _move_path(path, self.path_of(content))
-
-    def give_back(self, content: str, path: str) -> None:
-        _move_path(self.path_of(content), path)
-
-    def set_aside(self, contents: Mapping[str, str]) -> str:
-        """Put the copies of some paths where the user can read them, and return that folder."""
-        name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.urandom(2).hex()}"
-        folder = home_path("approvals", "set-aside", name)
-        for path, content in contents.items():
-            write_atomically(os.path.join(folder, path.lstrip(os.sep)), self.read(content))
-        return folder
-
-    def _renew(self, content: str) -> bool:
-        """Say whether a copy is there, and keep a sweep from taking it before it is held."""
-        try:
-            os.utime(self.path_of(content))
-        except FileNotFoundError:
-            return False
-        return True
-
-    def _hold_path(self, name: str) -> str:
-        return os.path.join(self._holds, text_digest(ascii(name))[:32])
-
-    def hold(self, name: str, text: bytes) -> None:
-        """Keep the copies that a text names, in place of those that this hold named before."""
-        if not (self.held(name) == text and self.extend_hold(name)):
-            write_atomically(self._hold_path(name), text)
-
-    def release(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(self._hold_path(name))
-
-    def held(self, name: str) -> bytes:
-        """Return a hold's text, which is empty if it has ended."""
-        with contextlib.suppress(OSError), open_regular_file(self._hold_path(name)) as file:
-            return file.read()
-        return b""
-
-    def extend_hold(self, name: str) -> bool:
-        """Count a hold as used now. Return False if it has ended."""
-        try:
-            os.utime(self._hold_path(name))
-        except OSError:
-            return False
-        return True
-
-    def sweep(self) -> None:
-        """Remove the holds that have ended and the copies that none names, at most once an hour."""
-        marker = os.path.join(self._holds, "swept")
-        with contextlib.suppress(OSError):
-            if os.path.exists(marker) and not _is_older(marker, _SWEEP_SECONDS):
-                return
-            write_atomically(marker, b"")
-            wanted = {"holds", *self._held_contents()}
-            for name in set(names_in(self._folder)) - wanted:
-                if _is_older(self.path_of(name), _SWEEP_SECONDS):
-                    _remove_path(self.path_of(name))
-
-    def _held_contents(self) -> set[str]:
-        contents: set[bytes] = set()
-        for name in names_in(self._holds):
-            path = os.path.join(self._holds, name)
-            if _is_older(path, HOLD_SECONDS):
-                os.unlink(path)
-                continue
-            with open_regular_file(path) as file:
-                contents.update(re.findall(_CONTENT_NAME, file.read()))
-        return {content.decode() for content in contents}
-
-
-def _move_path(source: str, target: str) -> None:
-    """Move a file or a folder. Between disks, nothing is removed until the copy is whole."""
-    import shutil
-
-    try:
-        return os.rename(source, target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-    try:
-        if os.path.isdir(source):
-            shutil.copytree(source, target, symlinks=True)
-        else:
-            shutil.copy2(source, target)
-    except BaseException:
-        _remove_path(target)
-        raise
-    _remove_path(source)
-
-
-def _remove_path(path: str) -> None:
-    if os.path.isdir(path):
-        remove_tree(path)
-    elif os.path.lexists(path):
-        os.unlink(path)
-
-
-def _is_older(path: str, seconds: float) -> bool:
-    """Say whether a file was last made, moved or renewed more than so long ago."""
-    facts = os.lstat(path)
-    return max(facts.st_ctime, facts.st_mtime) < time.time() - seconds
-
-
-# ======================================== confine/stamps.py
-# Telling cheaply that files have not changed since they were last read.
-
-
-# A file can change twice within one tick of the coarsest disk's clock, and keep its times.
-_UNSETTLED_NANOSECONDS = 2_000_000_000
-
-_STATX_NO_FOLLOW = 0x100
-_STATX_BASIC_STATS = 0x7FF
-_STATX_BYTES = 256  # of the kernel's `struct statx`
-_STATX_STAMP = "32x16s48x32s128x"  # in that, the inode with the size, and then the two times
-_STATX_OF_WORKING_FOLDER = -100
-
-stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
-
-
-def is_settled(facts: os.stat_result) -> bool:
-    """Say whether a file's next change is sure to give it another stamp."""
-    return facts.st_ctime_ns < time.time_ns() - _UNSETTLED_NANOSECONDS
-
-
-def settled_stamp(facts: os.stat_result) -> tuple[int, ...]:
-    """Return a file's stamp. Until it is settled, that is only a time, which equals no stamp."""
-    return stamp_of(facts) if is_settled(facts) else (facts.st_ctime_ns,)
-
-
-class FolderStamper:
-    """Gives one digest of the stamps of a folder and of its names. It is for one thread.
-
-    A scan of an unchanged tree spends its time here. On Linux it calls `statx` itself, which saves
-    the third of that time which Python takes to build each result.
-    """
-
-    def __init__(self) -> None:
-        import hashlib
-
-        self._hash = hashlib.sha256
-        self._statx = _working_statx()
-        self._room: Any = None
-        self._results: list[Any] = []  # where in that room each name's result goes
-
-    def digest(self, folder: str, names: Sequence[str]) -> str:
-        """Return the digest, or "" if something cannot be looked at."""
-        try:
-            stamps = self._by_statx(folder, names) if self._statx else _by_lstat(folder, names)
-        except OSError:
-            return ""
-        return self._hash(stamps).digest()[:16].hex()
-
-    def _by_statx(self, folder: str, names: Sequence[str]) -> bytes:
-        encoded = os.fsencode("/".join([".", *names])).split(b"/")
-        if len(encoded) > len(self._results):
-            self._make_room(2 * len(encoded))
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            start = itertools.repeat(descriptor)
-            flags = itertools.repeat(_STATX_NO_FOLLOW)
-            mask = itertools.repeat(_STATX_BASIC_STATS)
-            if any(map(self._statx, start, encoded, flags, mask, self._results)):
-                raise OSError(0, "a name has gone")
-        finally:
-            os.close(descriptor)
-        return b"".join(struct.unpack_from(_STATX_STAMP * len(encoded), self._room))
-
-    def _make_room(self, count: int) -> None:
-        import ctypes
-
-        self._room = ctypes.create_string_buffer(count * _STATX_BYTES)
-        self._results = [ctypes.byref(self._room, x * _STATX_BYTES) for x in range(count)]
-
-
-def _by_lstat(folder: str, names: Sequence[str]) -> bytes:
-    paths = [folder, *(folder + os.sep + name for name in names)]
-    return repr(list(map(stamp_of, map(os.lstat, paths)))).encode()
-
-
-@functools.cache
-def _working_statx() -> Any:
-    """Return the C library's `statx`, or None where that is missing or not permitted."""
-    if sys.platform != "linux":
-        return None
-    import ctypes
-
-    statx = getattr(ctypes.CDLL(None), "statx", None)
-    result = ctypes.create_string_buffer(_STATX_BYTES)
-    has_failed = not statx or statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
-    return None if has_failed else statx
-
-
-# ======================================== confine/states.py
-# Recording the state of a folder, with copies of its files, and comparing two such states.
-#
-# A file's times only say whether it must be read again. What has changed is judged by content.
-
-
-MOST_RECORDED_ENTRIES = 200_000
-_STATE_FORMAT = '{"format":"zsmith-state","version":1}'
-_LEAST_COPY_BYTES = 16_000  # what a file counts as, since many small ones take long to copy
-_LARGE_FILE_BYTES = 1_000_000
-_SHARE_OF_LARGE_FILES = 0.75  # of the budget; the rest is kept for sources
-_CACHE_MARK = "CACHEDIR.TAG"  # by which programs say that a folder need not be backed up
-_INSTALLED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
-
-
-class Entry(Record):
-    """What is at a path.
-
-    Attributes:
-        kind: "file", "link" or "folder"; "uncopied" for a file that has no copy; or "cache" for a
-            folder that is not looked into.
-        content: A link's target, or the name of a copy. Without a copy, it tells this very file
-            or folder from others, also after a move.
-    """
-
-    kind: str
-    mode: int = 0
-    content: str = ""
-    size: int = 0
-
-
-Change = tuple[Optional[Entry], Optional[Entry]]  # before and after; None where nothing is
-
-
-class Listing(Record):
-    """One folder. `stamps` go with `names`. It has a `digest` of them once all are settled."""
-
-    digest: str
-    names: list[str]
-    stamps: list[Any]
-    entries: dict[str, Entry]
-    subfolders: list[str]
-
-
-class TreeState(Record):
-    """The listing of each folder by its path, and the folders that have none, with the reasons."""
-
-    listings: dict[str, Listing]
-    unseen: dict[str, str]
-
-    def entry(self, path: str) -> Entry | None:
-        folder, name = os.path.split(path)
-        listing = self.listings.get(folder)
-        return listing.entries.get(name) if listing else None
-
-    def under(self, top: str) -> Iterator[tuple[str, Entry]]:
-        """Yield all that a folder holds, at any depth."""
-        if listing := self.listings.get(top):
-            for name, entry in listing.entries.items():
-                yield os.path.join(top, name), entry
-            for folder in listing.subfolders:
-                yield from self.under(folder)
-
-
-def is_installed(path: str) -> bool:
-    """Say whether a path lies where only a package manager or an interpreter writes."""
-    return any(name in _INSTALLED_FOLDERS for name in path.split(os.sep))
-
-
-def is_cache(folder: str) -> bool:
-    return os.path.isfile(os.path.join(folder, _CACHE_MARK))
-
-
-def uncopied_entry(path: str, facts: os.stat_result) -> Entry | None:
-    """Describe a path without reading it. A socket, a pipe or a device counts as nothing."""
-    mode = stat.S_IMODE(facts.st_mode)
-    if stat.S_ISLNK(facts.st_mode):
-        return Entry("link", 0, os.readlink(path))
-    if stat.S_ISDIR(facts.st_mode):
-        return Entry("folder", mode)
-    if not stat.S_ISREG(facts.st_mode):
-        return None
-    identity = text_digest(f"{facts.st_ino} {facts.st_size} {facts.st_mtime_ns}")
-    return Entry("uncopied", mode, identity, facts.st_size)
-
-
-def cache_entry(folder: str) -> Entry:
-    """Describe a cache by its mark, since a new folder may get the inode of one that has gone."""
-    mark = os.stat(os.path.join(folder, _CACHE_MARK))
-    return Entry("cache", 0, text_digest(f"cache {mark.st_ino} {mark.st_mtime_ns}"))
-
-
-def changes_between(before: TreeState, after: TreeState) -> dict[str, Change]:
-    """Return each path that differs. What either state has not seen is left out."""
-    unseen = before.unseen.keys() | after.unseen.keys()
-    changes = {}
-    for folder in before.listings.keys() | after.listings.keys():
-        old = before.listings.get(folder)
-        new = after.listings.get(folder)
-        if old is new or not unseen.isdisjoint(upwards(folder)):
-            continue
-        old_entries = old.entries if old else {}
-        new_entries = new.entries if new else {}
-        for name in old_entries.keys() | new_entries.keys():
-            if old_entries.get(name) != new_entries.get(name):
-                changes[os.path.join(folder, name)] = old_entries.get(name), new_entries.get(name)
-    return changes
-
-
-def touched_without_a_copy(before: TreeState, after: TreeState) -> Iterator[str]:
-    """Yield the files that have no copy and look the same, though something was done to them."""
-    for folder, new in after.listings.items():
-        old = before.listings.get(folder)
-        if not old or old is new:
-            continue
-        old_stamps = dict(zip(old.names, old.stamps))
-        for name, stamp in zip(new.names, new.stamps):
-            entry = new.entries.get(name)
-            is_same = entry and entry.kind == "uncopied" and entry == old.entries.get(name)
-            if is_same and stamp[0] != old_stamps[name][0]:
-                yield os.path.join(folder, name)
-
-
-class StateRecorder:
-    """Records the states of some folders. The last one that was saved outlives the process.
-
-    Args:
-        roots: Real paths.
-        budget: How many bytes of a state may be copied. Small files come first.
-        most_entries: Past so many, folders stay unseen: the installed ones and the deepest.
-    """
-
-    def __init__(self, roots: list[str], budget: int, most_entries: float) -> None:
-        self.copies = Copies()
-        self._roots = roots
-        self._budget = budget
-        self._most_entries = most_entries
-        self._hold = f"state {roots} {budget} {most_entries}"
-        self._last = TreeState({}, {})
-        self._is_filled = False  # the last state has all the copies that fit
-        self._saved: TreeState | None = None
-        self._lines: dict[str, tuple[Listing, str]] = {}  # each folder's, as it was last saved
-        self._text = b""
-        self._text_content = ""
-
-    def load(self) -> TreeState:
-        """Go on from the state that was last saved, by any process, and return it."""
-        self._text = self.copies.held(self._hold)
-        self._text_content = ""
-        self._last = self._saved = parsed_state(self._text)
-        return self._last
-
-    def record(
-        self, on_copy: Callable[[], object] = do_nothing, is_first: bool = False
-    ) -> TreeState:
-        """Return the state now. Raises OSError if a copy cannot be stored.
-
-        `on_copy` is called before each copy, and may raise to stop. In a state that `is_first` of
-        those that are compared, files that once missed the budget get another chance.
-        """
-        is_held = self.copies.extend_hold(self._hold)
-        if not self._saved or (self._text and not is_held):  # without a hold, copies may be gone
-            self.load()
-        scan = _Scan(self._last, self._most_entries)
-        state = scan.walk(self._roots)
-        files = scan.uncopied
-        if is_first and not (self._is_filled and _is_same(state, self._last)):
-            files = list({*files, *_own_files_without_copies(state)})
-        self._is_filled = is_first or (self._is_filled and _is_same(state, self._last))
-        for path in self._worth_copying(files, state):
-            on_copy()
-            self._copy_file(path, state)
-        self._last = state
-        return state
-
-    def _worth_copying(self, files: list[str], state: TreeState) -> Iterator[str]:
-        """Yield as many of the new and changed files as the budget has room for."""
-        if not files:
-            return
-        entries = {path: entry for path in files if (entry := state.entry(path))}
-        copied = (entry for each in state.listings.values() for entry in each.entries.values())
-        used = sum(_weight(entry) for entry in copied if entry.kind == "file")
-        installed = {path: entry for path, entry in entries.items() if is_installed(path)}
-        own = sorted(entries.keys() - installed.keys(), key=lambda path: entries[path].size)
-        limit_of_large = self._budget * _SHARE_OF_LARGE_FILES
-        for path in own:
-            limit = limit_of_large if entries[path].size > _LARGE_FILE_BYTES else self._budget
-            if used + _weight(entries[path]) <= limit:
-                used += _weight(entries[path])
-                yield path
-        if used + sum(map(_weight, installed.values())) <= limit_of_large:  # a part is of no use
-            yield from installed
-
-    def _copy_file(self, path: str, state: TreeState) -> None:
-        folder, name = os.path.split(path)
-        listing = state.listings[folder]
-        if listing is self._last.listings.get(folder):  # which must stay as it is
-            listing = state.listings[folder] = listing._replace(entries=dict(listing.entries))
-        entries = listing.entries
-        try:
-            content = self.copies.keep_file(path)
-        except OSError as error:
-            if error.filename != path:  # else it has gone, or cannot be read
-                raise
-        else:
-            entries[name] = entries[name]._replace(kind="file", content=content)
-
-    def save(self) -> None:
-        """Store the last state, and hold its copies."""
-        state = self._last
-        if self._saved and self._text and _is_same(state, self._saved):
-            return
-        lines = {}
-        for folder, listing in state.listings.items():
-            known = self._lines.get(folder)
-            if not (known and known[0] is listing):
-                known = listing, json.dumps([folder, *listing])
-            lines[folder] = known
-        rows = [_STATE_FORMAT, json.dumps(state.unseen), *(line for _, line in lines.values())]
-        self._text = "\n".join(rows).encode()
-        self.copies.hold(self._hold, self._text)
-        self._lines = lines
-        self._saved = state
-        self._text_content = ""
-
-    def saved_copy(self) -> str:
-        """Save the last state, and return the name of a copy of it, for `parsed_state`."""
-        self.save()
-        if not (self._text_content and self.copies.has(self._text_content)):
-            self._text_content = self.copies.keep(self._text)
-        return self._text_content
-
-
-def _own_files_without_copies(state: TreeState) -> Iterator[str]:
-    for folder, listing in state.listings.items():
-        if not is_installed(folder):
-            names = [name for name, entry in listing.entries.items() if entry.kind == "uncopied"]
-            yield from (os.path.join(folder, name) for name in names)
-
-
-def _weight(entry: Entry) -> int:
-    return max(entry.size, _LEAST_COPY_BYTES)
-
-
-def _is_same(one: TreeState, other: TreeState) -> bool:
-    if one.unseen != other.unseen or len(one.listings) != len(other.listings):
-        return False
-    return all(other.listings.get(folder) is each for folder, each in one.listings.items())
-
-
-def parsed_state(text: bytes) -> TreeState:
-    """Read a saved state. One that is missing or damaged is empty."""
-    with contextlib.suppress(*MALFORMED):
-        header, unseen, *rows = text.decode().split("\n")
-        listings = {}
-        for folder, digest, names, stamps, entries, subfolders in map(json.loads, rows):
-            listings[folder] = Listing(
-                digest,
-                names,
-                list(map(tuple, stamps)),
-                {name: Entry(*entry) for name, entry in entries.items()},
-                subfolders,
-            )
-        if header == _STATE_FORMAT:
-            return TreeState(listings, json.loads(unseen))
-    return TreeState({}, {})
-
-
-class _Scan:
-    """One walk over some folders. A folder in which nothing has changed keeps its listing."""
-
-    def __init__(self, last: TreeState, most_entries: float) -> None:
-        self.uncopied: list[str] = []  # the files that are new or have changed
-        self._last = last
-        self._room = most_entries
-        self._stamper = FolderStamper()
-        self._own_home = os.path.realpath(home_path())  # it may lie in a tree, and has the copies
-
-    def walk(self, roots: list[str]) -> TreeState:
-        state = TreeState({}, {})
-        own = collections.deque(roots)
-        installed: collections.deque[str] = collections.deque()
-        while own or installed:
-            queue = own or installed
-            folder = queue.popleft()
-            try:
-                listing = self._listing(folder)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            except OSError:
-                state.unseen[folder] = "closed"
-                continue
-            if not listing:
-                state.unseen[folder] = "past the limit"
-                continue
-            state.listings[folder] = listing
-            for subfolder in listing.subfolders:
-                if subfolder == self._own_home:
-                    continue
-                if subfolder.endswith(_INSTALLED_FOLDERS):
-                    installed.append(subfolder)
-                else:
-                    queue.append(subfolder)
-        return state
-
-    def _listing(self, folder: str) -> Listing | None:
-        """Return a folder's listing, or None if there is no room for it."""
-        known = self._last.listings.get(folder)
-        if known and known.digest and known.digest == self._stamper.digest(folder, known.names):
-            return known if self._takes(known.names) else None
-        if not stat.S_ISDIR(os.lstat(folder).st_mode):
-            raise NotADirectoryError(folder)
-        names = os.listdir(folder)
-        if not self._takes(names):
-            return None
-        digest = self._stamper.digest(folder, names)  # first, so that no later change is in it
-        listing = self._new_listing(folder, names, known)
-        has_settled = is_settled(os.lstat(folder)) and all(len(x) > 1 for x in listing.stamps)
-        return listing._replace(digest=digest) if has_settled else listing
-
-    def _takes(self, names: list[str]) -> bool:
-        """Count a folder's names against the limit, if they fit."""
-        if len(names) > self._room:
-            return False
-        self._room -= len(names)
-        return True
-
-    def _new_listing(self, folder: str, names: list[str], known: Listing | None) -> Listing:
-        old_stamps = dict(zip(known.names, known.stamps)) if known else {}
-        listing = Listing("", [], [], {}, [])
-        for name in names:
-            path = os.path.join(folder, name)
-            old = known.entries.get(name) if known else None
-            try:
-                facts = os.lstat(path)
-                is_unchanged = old_stamps.get(name) == stamp_of(facts)
-                entry = old if is_unchanged else self._entry(path, facts, old)
-            except FileNotFoundError:
-                continue
-            listing.names.append(name)
-            listing.stamps.append(settled_stamp(facts))
-            if entry:
-                listing.entries[name] = entry
-            if entry and entry.kind == "folder":
-                listing.subfolders.append(path)
-        return listing
-
-    def _entry(self, path: str, facts: os.stat_result, old: Entry | None) -> Entry | None:
-        entry = uncopied_entry(path, facts)
-        if not entry:
-            return None
-        if entry.kind == "uncopied" and not (old and old.content == entry.content):
-            self.uncopied.append(path)
-        # One that has been seen stays so, or a mark could put a change out of sight.
-        if entry.kind == "folder" and path not in self._last.listings and is_cache(path):
-            return cache_entry(path)
-        return entry
-
-
-# ======================================== confine/restoring.py
-# Bringing paths into a recorded state. Whatever stands in the way is kept as a copy first.
-#
-# Here a `Change` goes from what is at a path now to what is wanted there.
-
-
-MOVED_KINDS = ("uncopied", "cache")  # these go to the copies and back by being moved
-_NEW_FOLDER = Entry("folder", 0o755)
-
-
-class HalfRestored(OSError):
-    """A restoration has failed, and so has taking back the part of it that was done."""
-
-
-def entry_now(path: str, copies: Copies, like: Iterable[Entry | None] = ()) -> Entry | None:
-    """Return what is at a real path, after copying it if it is a file.
-
-    What an entry in `like` knows without a copy is not copied. Nothing is behind a link.
-    """
-    folder = os.path.dirname(path)
-    if os.path.realpath(folder) != folder:
-        return None
-    try:
-        facts = os.lstat(path)
-    except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-            return None
-        raise
-    entry = uncopied_entry(path, facts)
-    known = [each for each in like if each]
-    if not entry or entry.kind == "link":
-        return entry
-    if entry.kind == "folder":
-        was_cache = any(each.kind == "cache" for each in known)
-        return cache_entry(path) if was_cache and is_cache(path) else entry
-    if any(each.content == entry.content for each in known) or not os.access(path, os.R_OK):
-        return entry
-    return entry._replace(kind="file", content=copies.keep_file(path))
-
-
-def entries_within(folder: str, copies: Copies) -> Iterator[tuple[str, Entry]]:
-    """Yield all that a folder holds now, at any depth, after copying it."""
-    for name in names_in(folder):
-        path = os.path.join(folder, name)
-        if entry := entry_now(path, copies):
-            yield path, entry
-            if entry.kind == "folder":
-                yield from entries_within(path, copies)
-
-
-def is_folder(entry: Entry | None) -> bool:
-    return entry is not None and entry.kind == "folder"
-
-
-def with_their_surroundings(changes: Mapping[str, Change], copies: Copies) -> dict[str, Change]:
-    """Add what else must change: missing folders above, and the content of folders in the way."""
-    whole = dict(changes)
-    folders: set[str] = set()
-    for path, (now, wanted) in changes.items():
-        if wanted:
-            folders.update(upwards(os.path.dirname(path)))
-        if is_folder(now) and wanted and not is_folder(wanted):
-            for inner, entry in entries_within(path, copies):
-                whole.setdefault(inner, (entry, None))
-    for folder in folders - changes.keys():
-        now = entry_now(folder, copies)
-        if not is_folder(now):
-            whole[folder] = now, _NEW_FOLDER
-    return whole
-
-
-def unavailable(changes: Mapping[str, Change], copies: Copies) -> list[str]:
-    """Return the paths whose wanted content is neither among the copies nor about to be moved."""
-    at_hand = {now.content for now, _ in changes.values() if now}
-    lacking = []
-    for path, (_, wanted) in changes.items():
-        needs_content = wanted and wanted.kind not in ("link", "folder")
-        if (
-            wanted
-            and needs_content
-            and not (wanted.content in at_hand or copies.has(wanted.content))
-        ):
-            lacking.append(path)
-    return sorted(lacking)
-
-
-def restore(changes: Mapping[str, Change], copies: Copies) -> None:
-    """Change each path from what `entry_now` gave to what is wanted: all of them, or none.
-
-    A folder that holds anything else stays. Raises OSError.
-    """
-    restorer = _Restorer(copies)
-    try:
-        restorer.apply(changes)
-    except BaseException:
-        try:
-            _Restorer(copies).apply(restorer.steps_back(changes))
-        except OSError as error:
-            raise HalfRestored(error.errno, error.strerror, error.filename) from None
-        raise
-
-
-def renamed_contents(restored: Mapping[str, Change]) -> dict[str, str]:
-    """Return the new name of each content that is known by its inode, and has crossed disks."""
-    names = {}
-    for path, (_, wanted) in restored.items():
-        if wanted and wanted.kind in MOVED_KINDS:
-            is_file = wanted.kind == "uncopied"
-            now = uncopied_entry(path, os.lstat(path)) if is_file else cache_entry(path)
-            if now and now.content != wanted.content:
-                names[wanted.content] = now.content
-    return names
-
-
-def set_aside(changes: Mapping[str, Change], copies: Copies) -> str:
-    """Keep for the user the files that some changes overwrite. Return their folder, or ""."""
-    contents = {}
-    for path, (now, _) in changes.items():
-        if now and now.kind in ("file", "link"):
-            contents[path] = (
-                now.content if now.kind == "file" else copies.keep(os.fsencode(now.content))
-            )
-    return copies.set_aside(contents) if contents else ""
-
-
-class _Restorer:
-    """Clears paths from the deepest up, and then fills them from the top down."""
-
-    def __init__(self, copies: Copies) -> None:
-        self._copies = copies
-        self._reached: dict[str, Entry | None] = {}  # what is now at each path that has changed
-        self._moved: dict[str, str] = {}  # where each content without a copy has been put
-
-    def steps_back(self, changes: Mapping[str, Change]) -> dict[str, Change]:
-        return {path: (entry, changes[path][0]) for path, entry in self._reached.items()}
-
-    def apply(self, changes: Mapping[str, Change]) -> None:
-        in_order = sorted(changes.items())
-        with _opened_folders({os.path.dirname(path) for path in changes}):
-            for path, (now, wanted) in reversed(in_order):
-                if now and not _can_stay(now, wanted):
-                    self._clear(path, now, must_go=wanted is not None)
-            for path, (now, wanted) in in_order:
-                if wanted:
-                    self._fill(path, now if _can_stay(now, wanted) else None, wanted)
-        for path, (_, wanted) in reversed(in_order):  # last, since a folder may be read-only
-            if wanted and wanted.kind == "folder":
-                os.chmod(path, wanted.mode)
-
-    def _clear(self, path: str, now: Entry, must_go: bool) -> None:
-        _refuse_links_above(path)
-        if now.kind in MOVED_KINDS:
-            self._copies.take(path, now.content)
-        elif now.kind != "folder":
-            os.unlink(path)
-        elif must_go or not os.listdir(path):
-            os.rmdir(path)
-        else:
-            return
-        self._reached[path] = None
-
-    def _fill(self, path: str, now: Entry | None, wanted: Entry) -> None:
-        _refuse_links_above(path)
-        if wanted.kind == "link":
-            os.symlink(wanted.content, path)
-        elif wanted.kind == "folder":
-            os.makedirs(path, exist_ok=True)
-        elif now and now.content == wanted.content:
-            os.chmod(path, wanted.mode)
-        elif wanted.kind in MOVED_KINDS:
-            self._move_back(path, wanted)
-        else:
-            self._copy_back(path, wanted)
-        self._reached[path] = wanted
-        if not now:
-            _give_to_folders_owner(path)
-
-    def _move_back(self, path: str, wanted: Entry) -> None:
-        if wanted.content in self._moved:  # it had several names
-            os.link(self._moved[wanted.content], path)
-        else:
-            self._copies.give_back(wanted.content, path)
-            self._moved[wanted.content] = path
-        if wanted.kind == "uncopied":
-            os.chmod(path, wanted.mode)
-
-    def _copy_back(self, path: str, wanted: Entry) -> None:
-        """The file gets the time of now, so that a build sees that it has changed."""
-        import shutil
-
-        with staged_file(os.path.dirname(path), b"") as staged:
-            shutil.copyfile(self._copies.path_of(wanted.content), staged)
-            _give_to_folders_owner(staged)
-            os.chmod(staged, wanted.mode)
-            replace_file(staged, path)
-
-
-def _can_stay(now: Entry | None, wanted: Entry | None) -> bool:
-    """Say whether what is there can be changed in place, or replaced in one step."""
-    if not (now and wanted) or now.kind != wanted.kind:
-        return False
-    return now.kind in ("file", "folder") or (now.kind != "link" and now.content == wanted.content)
-
-
-def _refuse_links_above(path: str) -> None:
-    folder = os.path.dirname(path)
-    if os.path.realpath(folder) != folder:
-        raise OSError(errno.ELOOP, "a link has taken the place of its folder", path)
-
-
-def _give_to_folders_owner(path: str) -> None:
-    """Keep root from taking over the files in another user's tree."""
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        folder = os.stat(os.path.dirname(path))
-        if os.lstat(path).st_uid != folder.st_uid:
-            with contextlib.suppress(OSError):
-                os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
-
-
-@contextlib.contextmanager
-def _opened_folders(folders: Iterable[str]) -> Iterator[None]:
-    """Let the owner write to some read-only folders for now."""
-    modes = {}
-    for folder in sorted(folders):
-        with contextlib.suppress(OSError):
-            facts = os.lstat(folder)
-            if stat.S_ISDIR(facts.st_mode) and ~facts.st_mode & stat.S_IRWXU:
-                _refuse_links_above(folder)
-                os.chmod(folder, facts.st_mode | stat.S_IRWXU)
-                modes[folder] = stat.S_IMODE(facts.st_mode)
-    try:
-        yield
-    finally:
-        for folder, mode in reversed(modes.items()):
-            with contextlib.suppress(OSError):
-                if stat.S_ISDIR(os.lstat(folder).st_mode):
-                    os.chmod(folder, mode)
-
-
-# ======================================== confine/git_controls.py
-# Git's hooks and config, which run outside any sandbox. A command's change to them is put back.
-
-
-# What `git init`, editors and everyday work on branches write, each after its section.
-_HARMLESS_GIT_SETTING = (
-    r"(?i)(\[core\](repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks"
-    r"|precompose\w+|autocrlf|eol|sparsecheckout\w*)|\[user\](name|email)|\[pull\](rebase|ff)"
-    r"|\[extensions\](objectformat|refstorage)|\[lfs\]repositoryformatversion"
-    r'|\[branch "[^"]*"\](?!(push)?remote |mergeoptions )[\w-]+) = [^\\]*'
-    r'|\[branch "[^"]*"\]remote = ([\w-]+|\.)'
-)
-# A new clone says where it came from. In the user's own, that would redirect a push.
-_SETTING_OF_A_CLONE = (
-    r'\[remote "[\w-]+"\](url|fetch|promisor|partialclonefilter) = (?!-|\w+::)[\w@.:/~+*=-]+'
-    r"|\[core\]worktree = [\w./-]+"
-)
-_GIT_SECTION_HEADER = r'\[[\w.-]+( "[^"\\]*")?\]'
-_PLAIN_COMMON_FOLDER = "../.."  # as in a linked worktree's `commondir`
-
-
-def control_entries(paths: Iterable[str], copies: Copies) -> dict[str, Entry]:
-    """Return what is at some of git's paths, and the hooks in those that are folders."""
-    entries = {}
-    for path in paths:
-        entry = entry_now(path, copies)
-        if not entry:
-            continue
-        entries[path] = entry
-        for name in hook_names(path) if is_folder(entry) else ():
-            hook = os.path.join(path, name)
-            if found := entry_now(hook, copies):
-                entries[hook] = found
-    return entries
-
-
-def planted_changes(
-    before: Mapping[str, Entry], now: Mapping[str, Entry], new_folders: set[str], copies: Copies
-) -> dict[str, Change]:
-    """Return each path that would make git do something new, with what is there and what belongs.
-
-    `new_folders` are the git folders that have appeared. One may have been moved or cloned there.
-    """
-    known = {entry.content for entry in before.values()}
-    planted: dict[str, Change] = {}
-    for path in before.keys() | now.keys():
-        old = before.get(path)
-        new = now.get(path)
-        folder, name = os.path.split(path)
-        if name == "gitdir":  # it only says where a worktree lies
-            continue
-        if old == new or (is_folder(new) and (not old or is_folder(old))):
-            continue
-        is_in_new_folder = not new_folders.isdisjoint([folder, os.path.dirname(folder)])
-        if new and is_in_new_folder and _belongs_to_a_new_folder(name, new, known, copies):
-            continue
-        if name in ("config", "config.worktree") and new and new.kind == "file":
-            old = _config_that_belongs(old, new, is_in_new_folder, copies)
-        if old != new:
-            planted[path] = new, old
-    return planted
-
-
-def _belongs_to_a_new_folder(name: str, entry: Entry, known: set[str], copies: Copies) -> bool:
-    if entry.content in known:
-        return True
-    return name == "commondir" and _text_of_entry(entry, copies).strip() == _PLAIN_COMMON_FOLDER
-
-
-def _config_that_belongs(
-    old: Entry | None, new: Entry, is_clone: bool, copies: Copies
-) -> Entry | None:
-    """Return the new config if it commands nothing new. Else the old one, or its harmless part."""
-    harmless = _HARMLESS_GIT_SETTING + (f"|{_SETTING_OF_A_CLONE}" if is_clone else "")
-    new_text = _text_of_entry(new, copies)
-    commanding = _commanding_lines(new_text, harmless)
-    if commanding == _commanding_lines(_text_of_entry(old, copies), harmless):
-        return new
-    if old:
-        return old
-    lines = [line for line in _config_lines(new_text) if re.fullmatch(harmless, "".join(line))]
-    text = "".join(f"{section}\n\t{line}\n" for section, line in lines).encode()
-    return new._replace(content=copies.keep(text), size=len(text))
-
-
-def _text_of_entry(entry: Entry | None, copies: Copies) -> str:
-    return shown_text(copies.read(entry.content)) if entry and entry.kind == "file" else ""
-
-
-def _commanding_lines(config: str, harmless: str) -> list[tuple[str, str]]:
-    lines = _config_lines(config)
-    if re.search(r"\\\s*\n", config):  # a continued line could hide a section's header
-        return lines
-    return [line for line in lines if not re.fullmatch(harmless, "".join(line))]
-
-
-def _config_lines(config: str) -> list[tuple[str, str]]:
-    """Return a git config's lines, each with its section.
-
-    A header that is spelt in any unusual way counts as a line, and makes the next ones no setting.
-    """
-    section = ""
-    lines = []
-    for line in filter(None, map(str.strip, config.split("\n"))):
-        if re.fullmatch(_GIT_SECTION_HEADER, line):
-            section = line
-            continue
-        if line.startswith("["):
-            section = "?"
-        lines.append((section, line))
-    return lines
-
-
 # ======================================== confine/git_settings.py
 # The part of the user's git settings that a command gets. The rest may hold tokens.
 
 
 _SHARED_GIT_SETTING = (
-    r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|(commit|tag)\.gpgsign"
-    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|commentchar)|(pull|rebase)\.\w+"
-    r"|merge\.(conflictstyle|ff)|diff\.algorithm|filter\.lfs\.\w+"
+    r"(user|author|committer)\.(name|email)"
+    r"|init\.defaultbranch"
+    r"|safe\.directory"
+    r"|(commit|tag)\.gpgsign"
+    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|commentchar)"
+    r"|(pull|rebase)\.\w+"
+    r"|merge\.(conflictstyle|ff)"
+    r"|diff\.algorithm"
+    r"|filter\.lfs\.\w+"
 )
 _GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath")
 _USERS_GIT_FILES = ("~/.config/git/config", "~/.gitconfig")
@@ -22041,7 +22228,8 @@ class SharedGitSettings:
                 entries.append((key, value))
             if key in _GIT_PATH_KEYS and value.startswith(("~", os.sep)):
                 self._named_files.append(value)
-        write_atomically(self._path, "".join(_git_entry(*entry) for entry in entries).encode())
+        text = "".join(_git_entry(key, value) for key, value in entries)
+        write_atomically(self._path, text.encode())
 
     def applied(self, launch: Launch, policy: Policy) -> tuple[Launch, Policy]:
         """Return a launch that uses the file, and a policy that opens the files which it names."""
@@ -22052,19 +22240,299 @@ class SharedGitSettings:
 def _users_git_settings(tree: str) -> list[tuple[str, str]]:
     """Return the keys and values that come from the user's own files and variables."""
     listing = git_output(["config", "--list", "--show-scope", "-z"], tree) or ""
-    fields = listing.split("\0")
+    fields = listing.split("\0")  # by turns, a scope and a key with its value on the next line
     settings = []
     for origin, entry in zip(fields[::2], fields[1::2]):
         key, has_value, value = entry.partition("\n")
+        if not has_value:  # a key that stands alone
+            value = "true"
         if origin in ("global", "command"):
-            settings.append((key, value if has_value else "true"))
+            settings.append((key, value))
     return settings
 
 
 def _git_entry(key: str, value: str) -> str:
+    """Return a setting as the lines of a git config."""
     section, _, name = key.rpartition(".")
     quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     return f'[{section}]\n{name} = "{quoted}"\n'
+
+
+# ======================================== confine/recorder.py
+# Recording the state of some folders, with copies of their files.
+#
+# A file's times only say whether it must be read again. What has changed is judged by content.
+
+
+_LEAST_COPY_BYTES = 16_000  # what a file counts as, since many small ones take long to copy
+_LARGE_FILE_BYTES = 1_000_000
+_SHARE_OF_LARGE_FILES = 0.75  # of the budget; the rest is kept for sources
+
+
+class StateRecorder:
+    """Records the states of some folders. The last one that was saved outlives the process.
+
+    Args:
+        roots: Real paths.
+        budget: How many bytes of a state may be copied. Small files come first.
+        most_entries: Past so many, folders stay unseen: the installed ones and the deepest.
+    """
+
+    def __init__(self, roots: list[str], budget: int, most_entries: float) -> None:
+        self.copies = Copies()
+        self._roots = roots
+        self._budget = budget
+        self._most_entries = most_entries
+        self._hold = f"state {roots} {budget} {most_entries}"
+        self._last = TreeState({}, {})
+        self._is_filled = False  # whether the last state has all the copies that fit
+        self._saved: TreeState | None = None
+        self._lines: dict[str, tuple[Listing, str]] = {}  # each folder's, as it was last saved
+        self._text = b""  # the saved state, as it is stored
+        self._text_content = ""  # the name of a copy of that text, once one is made
+
+    def load(self) -> TreeState:
+        """Go on from the state that was last saved, by any process, and return it."""
+        self._text = self.copies.held(self._hold)
+        self._text_content = ""
+        self._last = self._saved = TreeState.parsed(self._text)
+        return self._last
+
+    def record(
+        self, on_copy: Callable[[], object] = do_nothing, is_first: bool = False
+    ) -> TreeState:
+        """Return the state now. Raises OSError if a copy cannot be stored.
+
+        Args:
+            on_copy: Is called before each copy, and may raise to stop.
+            is_first: Whether this state begins a series of comparisons. Then the files that once
+                missed the budget get another chance.
+        """
+        is_held = self.copies.extend_hold(self._hold)
+        copies_may_be_gone = bool(self._text) and not is_held
+        if not self._saved or copies_may_be_gone:
+            self.load()
+        scan = _Scan(self._last, self._most_entries)
+        state = scan.walk(self._roots)
+        files = scan.uncopied
+        is_still_filled = self._is_filled and _is_same(state, self._last)
+        if is_first and not is_still_filled:
+            files = list({*files, *_own_files_without_copies(state)})
+        self._is_filled = is_first or is_still_filled
+        for path in self._worth_copying(files, state):
+            on_copy()
+            self._copy_file(path, state)
+        self._last = state
+        return state
+
+    def _worth_copying(self, files: list[str], state: TreeState) -> Iterator[str]:
+        """Yield as many of the new and changed files as the budget has room for."""
+        if not files:
+            return
+        own = {}
+        installed = {}
+        for path in files:
+            entry = state.entry(path)
+            if not entry:
+                continue
+            if is_installed(path):
+                installed[path] = entry
+            else:
+                own[path] = entry
+        used = _copied_weight(state)
+        limit_of_large = self._budget * _SHARE_OF_LARGE_FILES
+        for path in sorted(own, key=lambda path: own[path].size):
+            entry = own[path]
+            limit = limit_of_large if entry.size > _LARGE_FILE_BYTES else self._budget
+            if used + _weight(entry) <= limit:
+                used += _weight(entry)
+                yield path
+        # All of the installed files or none, since a part of an installation is of no use.
+        if used + sum(map(_weight, installed.values())) <= limit_of_large:
+            yield from installed
+
+    def _copy_file(self, path: str, state: TreeState) -> None:
+        """Copy a file, and name the copy in the state's entry for it."""
+        folder, name = os.path.split(path)
+        listing = state.listings[folder]
+        if listing is self._last.listings.get(folder):  # the last state must stay as it is
+            listing = listing._replace(entries=dict(listing.entries))
+            state.listings[folder] = listing
+        entries = listing.entries
+        try:
+            content = self.copies.keep_file(path)
+        except OSError as error:
+            if error.filename != path:  # a file that has gone or cannot be read stays uncopied
+                raise
+        else:
+            entries[name] = entries[name]._replace(kind="file", content=content)
+
+    def save(self) -> None:
+        """Store the last state, and hold its copies."""
+        state = self._last
+        if self._is_saved(state):
+            return
+        lines = {}
+        for folder, listing in state.listings.items():
+            saved_listing, line = self._lines.get(folder, (None, ""))
+            if saved_listing is not listing:
+                line = json.dumps([folder, *listing])
+            lines[folder] = listing, line
+        rows = [TREE_STATE_FORMAT, json.dumps(state.unseen)]
+        rows += [line for _, line in lines.values()]
+        self._text = "\n".join(rows).encode()
+        self.copies.hold(self._hold, self._text)
+        self._lines = lines
+        self._saved = state
+        self._text_content = ""
+
+    def _is_saved(self, state: TreeState) -> bool:
+        if not (self._saved and self._text):
+            return False
+        return _is_same(state, self._saved)
+
+    def saved_copy(self) -> str:
+        """Save the last state, and return the name of a copy of it, for `TreeState.parsed`."""
+        self.save()
+        if not (self._text_content and self.copies.has(self._text_content)):
+            self._text_content = self.copies.keep(self._text)
+        return self._text_content
+
+
+def _own_files_without_copies(state: TreeState) -> Iterator[str]:
+    for folder, listing in state.listings.items():
+        if is_installed(folder):
+            continue
+        for name, entry in listing.entries.items():
+            if entry.kind == "uncopied":
+                yield os.path.join(folder, name)
+
+
+def _copied_weight(state: TreeState) -> int:
+    """Return how much of the budget a state's copies take."""
+    used = 0
+    for listing in state.listings.values():
+        for entry in listing.entries.values():
+            if entry.kind == "file":
+                used += _weight(entry)
+    return used
+
+
+def _weight(entry: Entry) -> int:
+    """Return how much of the budget a file's copy takes."""
+    return max(entry.size, _LEAST_COPY_BYTES)
+
+
+def _is_same(one: TreeState, other: TreeState) -> bool:
+    """Say whether two states share all their listings, as after a scan that found no change."""
+    if one.unseen != other.unseen or len(one.listings) != len(other.listings):
+        return False
+    return all(other.listings.get(folder) is each for folder, each in one.listings.items())
+
+
+class _Scan:
+    """One walk over some folders. A folder in which nothing has changed keeps its listing."""
+
+    def __init__(self, last: TreeState, most_entries: float) -> None:
+        self.uncopied: list[str] = []  # the files that are new or have changed
+        self._last = last
+        self._room = most_entries
+        self._stamper = FolderStamper()
+        self._own_home = os.path.realpath(home_path())  # it may lie in a tree, and has the copies
+
+    def walk(self, roots: list[str]) -> TreeState:
+        """List the folders breadth first. Installed ones come last, in case room runs out."""
+        state = TreeState({}, {})
+        own = collections.deque(roots)
+        installed: collections.deque[str] = collections.deque()
+        while own or installed:
+            queue = own or installed
+            folder = queue.popleft()
+            try:
+                listing = self._listing(folder)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                state.unseen[folder] = "closed"
+                continue
+            if not listing:
+                state.unseen[folder] = "past the limit"
+                continue
+            state.listings[folder] = listing
+            for subfolder in listing.subfolders:
+                if subfolder == self._own_home:
+                    continue
+                if subfolder.endswith(INSTALLED_FOLDERS):
+                    installed.append(subfolder)
+                else:
+                    queue.append(subfolder)
+        return state
+
+    def _listing(self, folder: str) -> Listing | None:
+        """Return a folder's listing, or None if there is no room for it."""
+        known = self._last.listings.get(folder)
+        if known and self._is_current(folder, known):
+            return known if self._take_room_for(known.names) else None
+        if not stat.S_ISDIR(os.lstat(folder).st_mode):
+            raise NotADirectoryError(folder)
+        names = os.listdir(folder)
+        if not self._take_room_for(names):
+            return None
+        digest = self._stamper.digest(folder, names)  # first, so that no later change is in it
+        listing = self._new_listing(folder, names, known)
+        if is_settled(os.lstat(folder)) and all(map(is_settled_stamp, listing.stamps)):
+            return listing._replace(digest=digest)
+        return listing
+
+    def _is_current(self, folder: str, listing: Listing) -> bool:
+        """Say whether a folder is sure to be as it was when it was listed."""
+        if not listing.digest:
+            return False
+        return listing.digest == self._stamper.digest(folder, listing.names)
+
+    def _take_room_for(self, names: list[str]) -> bool:
+        """Count a folder's names against the limit. Return False if they do not fit."""
+        if len(names) > self._room:
+            return False
+        self._room -= len(names)
+        return True
+
+    def _new_listing(self, folder: str, names: list[str], known: Listing | None) -> Listing:
+        """List a folder anew. A name whose stamp is unchanged keeps its `known` entry."""
+        known = known or Listing("", [], [], {}, [])
+        old_stamps = dict(zip(known.names, known.stamps))
+        listing = Listing("", [], [], {}, [])
+        for name in names:
+            path = os.path.join(folder, name)
+            old = known.entries.get(name)
+            try:
+                facts = os.lstat(path)
+                is_unchanged = old_stamps.get(name) == stamp_of(facts)
+                entry = old if is_unchanged else self._entry(path, facts, old)
+            except FileNotFoundError:
+                continue
+            listing.names.append(name)
+            listing.stamps.append(settled_stamp(facts))
+            if entry:
+                listing.entries[name] = entry
+                if entry.kind == "folder":
+                    listing.subfolders.append(path)
+        return listing
+
+    def _entry(self, path: str, facts: os.stat_result, old: Entry | None) -> Entry | None:
+        """Describe a path whose stamp has changed, and note it if it needs a copy."""
+        entry = uncopied_entry(path, facts)
+        if not entry:
+            return None
+        if entry.kind == "uncopied":
+            if not old or old.content != entry.content:
+                self.uncopied.append(path)
+        elif entry.kind == "folder":
+            # A folder once listed never becomes a cache, or a mark could put a change out of sight.
+            was_listed = path in self._last.listings
+            if not was_listed and is_cache(path):
+                return cache_entry(path)
+        return entry
 
 
 # ======================================== confine/git_history.py
@@ -22075,11 +22543,21 @@ def _git_entry(key: str, value: str) -> str:
 
 # Within a git folder, these never change once they are written.
 _STORED_OBJECT = (
-    r".*/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-\w+\.(pack|idx|promisor|mtimes)|info/alternates)"
+    r".*/objects/("
+    r"[0-9a-f]{2}/[0-9a-f]{38,}"  # a loose object
+    r"|pack/pack-\w+\.(pack|idx|promisor|mtimes)"
+    r"|info/alternates"
+    r")"
     r"|.*/lfs/objects/.+"
 )
 _OBJECT_ID = r"[0-9a-f]{40,}"
-_HEAD = rf"ref: refs/|{_OBJECT_ID}"
+_HEAD = rf"ref: refs/|{_OBJECT_ID}"  # how a working HEAD file starts
+_PACKED_REF = rf"(?m)^({_OBJECT_ID}) (.+)$"  # `<commit> refs/heads/main`
+# `<old commit> <new commit> Name <address> <time> ...`
+_REFLOG_LINE = rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) [^>\n]*> (\d+)"
+_NEEDED_IN_A_GIT_FOLDER = {"HEAD", "objects", "refs", "commondir"}  # of these, all that it had
+# With a change to one of these, git could be made to overlook a loss.
+_FILES_THAT_MISLEAD_GIT = ("shallow", "objects/info/alternates", "info/grafts")
 _REFLOG_SECONDS = 29 * 86400  # git itself lets older entries expire
 _WALK_HISTORY = (
     "--no-replace-objects",
@@ -22113,7 +22591,7 @@ class Findings(Record):
 
 
 class HistoryGuard:
-    """Has a copy of one tree's git folder, as it was when it was last started or checked."""
+    """Keeps a copy of one tree's git folder as of its last start or check, and repairs from it."""
 
     def __init__(self, tree: str, folder: str) -> None:
         self.folder = folder
@@ -22124,13 +22602,15 @@ class HistoryGuard:
         self._state = TreeState({}, {})
 
     def start(self, most_bytes: int) -> None:
-        """Take the folder as it is now. Raises ToolError if it is too large, or OSError."""
-        if not self._state.listings and (size := _size_of(self.folder)) > most_bytes:
-            raise ToolError(
-                f"{self.folder} has {readable_size(size)}, which is too much to keep a copy of "
-                "before a command can write there. The user can raise confine.history.max.bytes, "
-                "or set it to 0 to go without."
-            )
+        """Copy the folder as it is now. Raises ToolError if it is too large, or OSError."""
+        if not self._state.listings:
+            size = _size_of(self.folder)
+            if size > most_bytes:
+                raise ToolError(
+                    f"{self.folder} has {readable_size(size)}, which is too much to keep a copy "
+                    "of before a command can write there. The user can raise "
+                    "confine.history.max.bytes, or set it to 0 to go without."
+                )
         self._state = self._recorder.record(on_copy=check_cancelled)
         self._recorder.save()
 
@@ -22142,81 +22622,102 @@ class HistoryGuard:
         """Put back what is lost, and say what was found."""
         before = self._state
         after = self._recorder.record()
-        changes = changes_between(before, after) if before.listings else {}
+        changes = after.changes_since(before) if before.listings else {}
         findings = Findings()
         if changes:
             wrecked = self._wrecked_folders(before, after, was_replaced)
             repairs = self._repairs(changes, before, wrecked)
-            damage = "removed or damaged files of git's history" if repairs else ""
-            if moved := self._others_branches(changes, before, after):
-                repairs.update(moved)
-                damage = damage or "moved another session's branch"
-            overwritten = {x: repair for x, repair in repairs.items() if not is_stored_object(x)}
-            aside = set_aside(overwritten, self._copies)
+            moved_branches = self._others_branches(changes, before, after)
+            damage = ""
             if repairs:
-                restore(with_their_surroundings(repairs, self._copies), self._copies)
+                damage = "removed or damaged files of git's history"
+            elif moved_branches:
+                damage = "moved another session's branch"
+            repairs.update(moved_branches)
+            aside = self._put_back(repairs)
+            if repairs:
                 after = self._recorder.record()
             findings = Findings(damage, aside, self._dropped_refs(before, after))
         self._state = after
         self._recorder.save()
         return findings
 
+    def _put_back(self, repairs: dict[str, Change]) -> str:
+        """Make the repairs. Return the folder with the files that they have overwritten, or ""."""
+        if not repairs:
+            return ""
+        restorer = TreeRestorer(self._copies)
+        overwritten = {path: each for path, each in repairs.items() if not is_stored_object(path)}
+        aside = restorer.set_aside(overwritten)
+        restorer.restore(restorer.with_surroundings(repairs))
+        return aside
+
     def _repairs(
         self, changes: dict[str, Change], before: TreeState, wrecked: list[str]
     ) -> dict[str, Change]:
-        """Return the way back for what is damaged. New objects always stay."""
+        """Return the changes that put back what is damaged. New objects always stay."""
         repairs: dict[str, Change] = {}
-        removed: dict[
-            str, Change
-        ] = {}  # as git's own tidying removes them, after packing them anew
-        shallow = os.path.join(self.folder, "shallow")
+        # Objects that are gone. Git's own tidying removes them too, after packing them anew.
+        removed: dict[str, Change] = {}
         for path, (old, new) in changes.items():
-            if old and old.kind == "uncopied":
+            if not self._may_be_damage(path, (old, new), before, wrecked):
                 continue
-            if is_stored_object(path) and old and not new and not wrecked:
+            is_removed_object = is_stored_object(path) and not new
+            if is_removed_object and not wrecked:
                 removed[path] = new, old
-            elif is_stored_object(path):
-                if old and (not new or new.content != old.content):
-                    repairs[path] = new, old
-            elif any(is_inside(path, folder) for folder in wrecked):
-                if old or not is_folder(new):
-                    repairs[path] = new, old
-            elif path == shallow and not self._is_whole(before):
+            else:
                 repairs[path] = new, old
-        if removed and (repairs or not self._has_only_tidied(changes, removed, before)):
+        if not removed:
+            return repairs
+        if repairs or not self._has_only_tidied(changes, removed, before):
             repairs.update(removed)
         return repairs
+
+    def _may_be_damage(
+        self, path: str, change: Change, before: TreeState, wrecked: list[str]
+    ) -> bool:
+        """Say whether a change may have harmed the history, and can be taken back."""
+        old, new = change
+        if old and old.kind == "uncopied":
+            return False
+        if is_stored_object(path):
+            if not old:
+                return False
+            return not new or new.content != old.content
+        if any(is_inside(path, folder) for folder in wrecked):
+            is_new_folder = not old and is_folder(new)
+            return not is_new_folder
+        return path == os.path.join(self.folder, "shallow") and not self._is_whole(before)
 
     def _has_only_tidied(
         self, changes: dict[str, Change], removed: dict[str, Change], before: TreeState
     ) -> bool:
+        """Say whether the `removed` objects are no loss, as after `git gc`."""
         objects = os.path.join(self.folder, "objects")
         if not all(is_inside(path, objects) for path in removed):  # a submodule's, or LFS's
             return False
-        # With these, git could be made to overlook a loss.
-        names = ("shallow", "objects/info/alternates", "info/grafts")
-        is_misled = any(os.path.join(self.folder, name) in changes for name in names)
-        return not is_misled and self._is_whole(before)
+        if any(os.path.join(self.folder, name) in changes for name in _FILES_THAT_MISLEAD_GIT):
+            return False
+        return self._is_whole(before)
 
     def _is_whole(self, before: TreeState) -> bool:
         """Ask git whether it still has all that an earlier state's refs and recent logs lead to."""
-        tips = {
-            *self._refs(before).values(),
-            *self._copies.held(self._dropped_hold).decode().split(),
-        }
+        tips = set(self._refs(before).values())
+        tips.update(self._copies.held(self._dropped_hold).decode().split())
         if not tips:  # as with reftable, which is not read here
             return False
         for path, entry in before.under(self.folder):
-            if entry.kind == "file" and f"{os.sep}modules{os.sep}" not in path[len(self.folder) :]:
-                if path.endswith(_STASH_LOG):
-                    tips.update(_logged_commits(self._text(before, path)))
-                elif f"{os.sep}logs{os.sep}" in path[len(self.folder) :]:
-                    since = time.time() - _REFLOG_SECONDS
-                    tips.update(_logged_commits(self._text(before, path), since))
-        listing = "\n".join(tip for tip in tips if tip.strip("0")).encode()
-        return (
-            git_output(["--git-dir", self.folder, *_WALK_HISTORY], self._tree, listing) is not None
-        )
+            inner = path.removeprefix(self.folder)
+            if entry.kind != "file" or f"{os.sep}modules{os.sep}" in inner:
+                continue
+            if path.endswith(_STASH_LOG):
+                tips.update(_logged_commits(self._text(before, path)))
+            elif f"{os.sep}logs{os.sep}" in inner:
+                since = time.time() - _REFLOG_SECONDS
+                tips.update(_logged_commits(self._text(before, path), since))
+        commits = [tip for tip in tips if tip.strip("0")]  # an id of zeros stands for none
+        arguments = ["--git-dir", self.folder, *_WALK_HISTORY]
+        return git_output(arguments, self._tree, "\n".join(commits).encode()) is not None
 
     def _wrecked_folders(
         self, before: TreeState, after: TreeState, was_replaced: bool
@@ -22224,21 +22725,24 @@ class HistoryGuard:
         """Return the git folders that no longer work: ours, a submodule's, or a worktree's."""
         wrecked = [self.folder] if was_replaced else []
         for folder, listing in before.listings.items():
-            if not is_git_folder(listing.entries):
-                continue
-            left = after.listings[folder].entries if folder in after.listings else {}
-            needed = {"HEAD", "objects", "refs", "commondir"} & listing.entries.keys()
-            head = os.path.join(folder, "HEAD")
-            has_head = before.entry(head) == after.entry(head) or re.match(
-                _HEAD, self._text(after, head)
-            )
-            if needed <= left.keys() and has_head:
+            if not is_git_folder(listing.entries) or self._still_works(folder, before, after):
                 continue
             # A worktree's folder may go with the worktree. In the sandbox, git sees no other one.
             worktree = self._text(before, os.path.join(folder, "gitdir")).strip()
             if not worktree or os.path.exists(os.path.join(folder, worktree)):
                 wrecked.append(folder)
         return wrecked
+
+    def _still_works(self, folder: str, before: TreeState, after: TreeState) -> bool:
+        """Say whether a git folder has kept the parts that git needs, and a HEAD that it reads."""
+        needed = _NEEDED_IN_A_GIT_FOLDER & before.listings[folder].entries.keys()
+        left = after.listings[folder].entries if folder in after.listings else {}
+        if not needed <= left.keys():
+            return False
+        head = os.path.join(folder, "HEAD")
+        if before.entry(head) == after.entry(head):
+            return True
+        return bool(re.match(_HEAD, self._text(after, head)))
 
     def _others_branches(
         self, changes: dict[str, Change], before: TreeState, after: TreeState
@@ -22260,9 +22764,11 @@ class HistoryGuard:
             if worktree == own_git_folder(self._tree) or not os.path.isdir(worktree):
                 continue
             tips = self._recent_tips(worktree, before) or [old_refs.get(ref, "")]
-            if tips[-1] and new_refs.get(ref) not in (old_refs.get(ref), *tips):
-                text = f"{tips[-1]}\n".encode()
-                repairs[path] = after.entry(path), Entry("file", 0o644, self._copies.keep(text))
+            newest = tips[-1]
+            rightful = [old_refs.get(ref), *tips]
+            if newest and new_refs.get(ref) not in rightful:
+                content = self._copies.keep(f"{newest}\n".encode())
+                repairs[path] = after.entry(path), Entry("file", 0o644, content)
         return repairs
 
     def _recent_tips(self, worktree: str, before: TreeState) -> list[str]:
@@ -22271,17 +22777,19 @@ class HistoryGuard:
         earlier_lines = self._text(before, path).count("\n")
         with contextlib.suppress(OSError):
             log = shown_text(self._copies.read(self._copies.keep_file(path)))
-            return _logged_commits(log)[max(earlier_lines - 1, 0) :]
+            last_earlier_line = max(earlier_lines - 1, 0)
+            return _logged_commits(log)[last_earlier_line:]
         return []
 
     def _dropped_refs(self, before: TreeState, after: TreeState) -> list[str]:
-        """Name each branch, tag and stash entry that is gone, with its commit."""
+        """Name each branch, tag and stash entry that is gone, and guard its commit from now on."""
         left = self._refs(after)
         dropped = []
         for ref, commit in self._refs(before).items():
             is_gone = ref not in left and commit not in left.values()
             if is_gone and ref.startswith(("refs/heads/", "refs/tags/")):
-                dropped.append((ref.split("/", 2)[2], commit))
+                _, _, name = ref.split("/", 2)
+                dropped.append((name, commit))
         log = os.path.join(self.folder, _STASH_LOG)
         stashed = _logged_commits(self._text(after, log))
         for commit in _logged_commits(self._text(before, log)):
@@ -22289,15 +22797,14 @@ class HistoryGuard:
                 dropped.append(("a stash", commit))
         if dropped:
             commits = " ".join(commit for _, commit in dropped).encode()
-            self._copies.hold(
-                self._dropped_hold, self._copies.held(self._dropped_hold) + b" " + commits
-            )
+            earlier = self._copies.held(self._dropped_hold)
+            self._copies.hold(self._dropped_hold, earlier + b" " + commits)
         return [f"{name} ({commit[:_SHORT_ID_DIGITS]})" for name, commit in dropped]
 
     def _refs(self, state: TreeState) -> dict[str, str]:
         """Return the commit of each ref, be it packed or loose."""
         packed = self._text(state, os.path.join(self.folder, "packed-refs"))
-        refs = {ref: commit for commit, ref in re.findall(rf"(?m)^({_OBJECT_ID}) (.+)$", packed)}
+        refs = {ref: commit for commit, ref in re.findall(_PACKED_REF, packed)}
         for path, entry in state.under(os.path.join(self.folder, "refs")):
             if entry.kind != "folder" and not path.endswith(".lock"):
                 ref = os.path.relpath(path, self.folder)
@@ -22305,6 +22812,7 @@ class HistoryGuard:
         return {ref: commit for ref, commit in refs.items() if re.fullmatch(_OBJECT_ID, commit)}
 
     def _text(self, state: TreeState, path: str) -> str:
+        """Return a file's text in a recorded state, or "" if there is no copy of it."""
         entry = state.entry(path)
         with contextlib.suppress(OSError):
             if entry and entry.kind == "file":
@@ -22314,7 +22822,7 @@ class HistoryGuard:
 
 def _logged_commits(reflog: str, since: float = 0) -> list[str]:
     """Return the commit that each line of a reflog has led to, from a time on."""
-    lines = re.findall(rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) [^>\n]*> (\d+)", reflog)
+    lines = re.findall(_REFLOG_LINE, reflog)
     return [commit for commit, when in lines if int(when) >= since]
 
 
@@ -22829,84 +23337,14 @@ class ServedPorts:
         return remarks
 
 
-# ======================================== confine/survey.py
-# Finding every settings file and every git folder below a place.
-
-
-class Survey(Record):
-    settings_files: list[str]
-    git_folders: list[str]
-
-
-class _SurveyedFolder(Record):
-    stamp: Any
-    subfolders: list[str]
-    settings_files: list[str]  # or, behind a link to a folder, where one may come to be
-    is_gits: bool
-
-
-# For each place, its folders as they were last listed. One is listed again once it has changed.
-_SURVEYED_PLACES: dict[str, dict[str, _SurveyedFolder]] = {}
-_MOST_SURVEYED_PLACES = 32
-
-
-def survey_of(place: str) -> Survey:
-    known = _SURVEYED_PLACES.pop(place, {})
-    folders = {}
-    survey = Survey([place] if os.path.basename(place) in FOLDER_SETTINGS else [], [])
-    waiting = [place]
-    while waiting:
-        path = waiting.pop()
-        try:
-            facts = os.lstat(path)
-        except OSError:
-            continue
-        folder = known.get(path)
-        if not folder or folder.stamp != stamp_of(facts):
-            folder = _surveyed(path, settled_stamp(facts))
-        folders[path] = folder
-        _, subfolders, settings_files, is_gits = folder
-        waiting += subfolders
-        if settings_files:
-            survey.settings_files.extend(filter(os.path.isfile, settings_files))
-        if is_gits:
-            survey.git_folders.append(path)
-    if len(_SURVEYED_PLACES) >= _MOST_SURVEYED_PLACES:
-        _SURVEYED_PLACES.clear()
-    _SURVEYED_PLACES[place] = folders
-    return survey
-
-
-def _surveyed(path: str, stamp: Any) -> _SurveyedFolder:
-    try:
-        with os.scandir(path) as listing:
-            entries = list(listing)
-    except OSError:  # a file can still be opened by its name
-        return _SurveyedFolder(None, [], [os.path.join(path, x) for x in FOLDER_SETTINGS], False)
-    subfolders = []
-    settings_files = []
-    for entry in entries:
-        with contextlib.suppress(OSError):
-            if entry.name.lower() in FOLDER_SETTINGS:  # some disks ignore case
-                settings_files.append(os.path.join(path, entry.name.lower()))
-            if entry.is_dir(follow_symlinks=False):
-                subfolders.append(entry.path)
-            elif entry.is_symlink() and not is_installed(path):  # it may serve as an agent's folder
-                settings_files.append(os.path.join(entry.path, "app.properties"))
-    is_gits = is_git_folder({entry.name for entry in entries})
-    return _SurveyedFolder(stamp, subfolders, settings_files, is_gits)
-
-
 # ======================================== confine/watch.py
 # Accompanying a sandboxed command, to catch what no sandbox can keep it from doing.
 #
-# Before it starts, a baseline is stored: the settings files and git's hooks and config wherever it
-# may write. The baseline outlasts a killed zsmith, and commands that overlap share the first one's.
+# Before it starts, a baseline is stored for the places where it may write, and git's folder is
+# copied. Afterwards, both are compared with what is there.
 
 
-_BASELINE_FORMAT = {"format": "zsmith-baseline", "version": 1}
-_HOLDER_PREFIX = "holder-"  # a locked file for each command that runs
-_HOW_TO_KEEP_IT = "If the task needs that, it must run unconfined, which asks the user."
+_WATCH_NAME_DIGITS = 32
 _OPEN_WATCHES: weakref.WeakSet[TreeWatch] = weakref.WeakSet()
 
 
@@ -22933,11 +23371,14 @@ class TreeWatch:
         self._scope = weakref.ref(scope)  # a live command must not keep its agent alive
         self._history = history
         self._most_history_bytes = scope.config.integer("confine.history.max.bytes", minimum=0)
-        outermost = [x for x in places if not any(is_inside(os.path.dirname(x), y) for y in places)]
-        self._baseline = _Baseline(watch_folder(text_digest(ascii(outermost))[:32]), self._tell)
+        outermost = _outermost_places(places)
+        name = text_digest(ascii(outermost))[:_WATCH_NAME_DIGITS]
+        self._baseline = WatchBaseline(watch_folder(name), self._tell)
         self._held = contextlib.ExitStack()
-        self._objects: int | None = None  # open, so that no new folder can get its inode
-        self._git_folder: int | None = None  # likewise, where no command can remove it
+        # Two folders are kept open, so that no new folder can get their inodes: git's `objects`,
+        # and git's folder itself if the sandbox keeps commands from removing it.
+        self._objects: int | None = None
+        self._git_folder: int | None = None
         self._is_open = bool(places)
         try:
             self._catch_up_with_others([working_tree(tree), *places])
@@ -22950,14 +23391,15 @@ class TreeWatch:
             raise
 
     def _catch_up_with_others(self, places: list[str]) -> None:
-        """Check the commands that run here, or whose zsmith was killed, before anything is new."""
+        """Check what other commands have done here: those that run, and a killed zsmith's."""
         for watch in list(_OPEN_WATCHES):
-            if watch._history and watch._history is self._history:  # we are about to move it on
+            # Starting a guard that we share would make it accept that command's changes.
+            if watch._history and watch._history is self._history:
                 watch.check()
-        for folder, stored in _baselines_around(places):
+        for folder, stored in baselines_around(places):
             with folder_lock(folder):
-                baseline = _Baseline(folder, self._tell)
-                if stored["git"] and not baseline.is_running and stored_baseline(folder):
+                baseline = WatchBaseline(folder, self._tell)
+                if stored["git"] and baseline.is_abandoned():
                     history = HistoryGuard(stored["tree"], stored["git"])
                     history.resume()
                     self._check_history(history, was_replaced=False)
@@ -22965,16 +23407,14 @@ class TreeWatch:
                 baseline.drop_if_unused()
 
     def _begin(self, places: list[str], fixed: Sequence[str]) -> None:
+        """Copy git's folder, hold the baseline, and take it unless another command has."""
         folder = self._baseline.folder
         with folder_lock(folder):
             self._start_history()
             if self._history and any(is_inside(path, self._history.folder) for path in fixed):
                 self._git_folder = os.open(self._history.folder, os.O_RDONLY)
                 self._held.callback(os.close, self._git_folder)
-            holder_path = os.path.join(folder, _HOLDER_PREFIX + os.urandom(4).hex())
-            holder = self._held.enter_context(open_for_append(holder_path))
-            lock_file(holder, wait=False)
-            self._held.callback(unlock_file, holder)
+            self._baseline.hold_until_closed(self._held)
             if not stored_baseline(folder):
                 git = self._history.folder if self._history else ""
                 self._baseline.take(
@@ -22988,6 +23428,7 @@ class TreeWatch:
             self._pin_objects(self._history)
 
     def _pin_objects(self, history: HistoryGuard) -> None:
+        """Open git's `objects` folder, unless the one that is there is open already."""
         if self._objects is not None and not self._was_replaced(history):
             return
         self._objects = None
@@ -23005,7 +23446,10 @@ class TreeWatch:
         return True
 
     def _has_user_replaced(self, history: HistoryGuard) -> bool:
-        """Say whether git's folder itself has gone, though the sandbox holds it in place."""
+        """Say whether git's folder has been replaced, though the sandbox holds it in place.
+
+        Only the user can have done that. It returns True only once.
+        """
         if self._git_folder is None:
             return False
         with contextlib.suppress(OSError):
@@ -23032,11 +23476,13 @@ class TreeWatch:
         remarks = []
         try:
             with folder_lock(self._baseline.folder):
-                if self._history and self._is_open and self._has_user_replaced(self._history):
-                    self._start_history()
-                elif self._history and self._is_open:
-                    remarks += self._check_history(self._history, self._was_replaced(self._history))
-                    self._pin_objects(self._history)
+                history = self._history
+                if history and self._is_open:  # it may have finished while we waited for the lock
+                    if self._has_user_replaced(history):
+                        self._start_history()
+                    else:
+                        remarks += self._check_history(history, self._was_replaced(history))
+                        self._pin_objects(history)
                 remarks += self._baseline.check()
                 if is_last:
                     self._is_open = False
@@ -23050,6 +23496,7 @@ class TreeWatch:
         return "\n".join(remarks)
 
     def _check_history(self, history: HistoryGuard, was_replaced: bool) -> list[str]:
+        """Repair git's history, tell the user, and return the remarks for the model."""
         damage, aside, dropped = history.check(was_replaced)
         remarks = []
         if damage:
@@ -23057,22 +23504,36 @@ class TreeWatch:
             self._tell(
                 f"While a sandboxed command ran, something {damage}. That is put back.{kept}"
             )
-            remarks.append(f"[The command {damage}. That has been put back. {_HOW_TO_KEEP_IT}]")
+            remarks.append(
+                f"[The command {damage}. That has been put back. {HOW_TO_KEEP_A_CHANGE}]"
+            )
         if dropped:
             remarks.append(f"[Git has dropped {listed(dropped)}. Each id can be checked out.]")
         return remarks
 
     def accept_history(self) -> None:
-        """Take git's folder as it is now for the user's."""
+        """Accept git's folder as it is now, since the user has approved the change to it."""
         with folder_lock(self._baseline.folder):
             if self._is_open:
                 self._start_history()
 
     def _tell(self, text: str) -> None:
-        if scope := self._scope():
+        """Tell the user, on the console if the run is over."""
+        scope = self._scope()
+        if scope:
             scope.notice("protected_changed", text)
         else:
             CONSOLE.warn(text)
+
+
+def _outermost_places(places: Sequence[str]) -> list[str]:
+    """Return the places that lie in none of the others."""
+    outermost = []
+    for place in places:
+        parent = os.path.dirname(place)
+        if not any(is_inside(parent, other) for other in places):
+            outermost.append(place)
+    return outermost
 
 
 @contextlib.contextmanager
@@ -23081,8 +23542,8 @@ def accepting_changes(tree: str) -> Iterator[None]:
     watches = [watch for watch in list(_OPEN_WATCHES) if watch.tree == tree]
     for watch in watches:
         watch.check()
-    # Those of other processes too.
-    baselines = [_Baseline(x, CONSOLE.warn) for x, _ in _baselines_around([working_tree(tree)])]
+    around = baselines_around([working_tree(tree)])  # those of other processes too
+    baselines = [WatchBaseline(folder, CONSOLE.warn) for folder, _ in around]
     for baseline in baselines:
         with folder_lock(baseline.folder):
             baseline.check()
@@ -23094,142 +23555,6 @@ def accepting_changes(tree: str) -> Iterator[None]:
         for baseline in baselines:
             with folder_lock(baseline.folder):
                 baseline.accept_controls()
-
-
-def _baselines_around(places: list[str]) -> Iterator[tuple[str, Json]]:
-    """Yield the stored baselines whose places overlap with these, each after its folder."""
-    for folder, stored in open_baselines():
-        theirs = stored["places"]
-        if any(is_inside(x, y) or is_inside(y, x) for x in places for y in theirs):
-            yield folder, stored
-
-
-class _Baseline:
-    """The stored state of what must not change in some places. Its folder's lock must be held."""
-
-    def __init__(self, folder: str, tell: Callable[[str], object]) -> None:
-        self.folder = folder
-        self._tell = tell
-        self._copies = Copies()
-
-    def take(self, facts: Json) -> None:
-        """Store a new baseline for the tree and the places that `facts` name."""
-        survey = _survey_of_all(facts["places"])
-        for place in facts["places"]:
-            retire_write_log(place, [x for x in survey.settings_files if is_inside(x, place)])
-        settings = {path: settings_text(path) for path in survey.settings_files}
-        self._store({**facts, "settings": settings, **self._controls_now(facts, survey)})
-        self._copies.sweep()
-
-    def accept_controls(self) -> None:
-        if stored := stored_baseline(self.folder):
-            survey = _survey_of_all(stored["places"])
-            self._store({**stored, **self._controls_now(stored, survey)})
-
-    def _controls_now(self, facts: Json, survey: Survey) -> Json:
-        places = facts["places"]
-        named = [x for x in protected_paths(facts["tree"]) if any(is_inside(x, y) for y in places)]
-        paths = [path for folder in survey.git_folders for path in git_control_paths(folder)]
-        controls = control_entries({*named, *paths}, self._copies)
-        return {
-            "named": sorted(set(named) - set(paths)),
-            "git_folders": survey.git_folders,
-            "controls": controls,
-        }
-
-    def _store(self, baseline: Json) -> None:
-        self._copies.hold(self.folder, json.dumps(baseline["controls"]).encode())
-        text = json.dumps({**_BASELINE_FORMAT, **baseline})
-        write_atomically(os.path.join(self.folder, BASELINE_FILE), text.encode())
-
-    def check(self) -> list[str]:
-        """Note changed settings, put git's files back, and return what the model should read."""
-        stored = stored_baseline(self.folder)
-        if not stored:
-            return []
-        survey = _survey_of_all(stored["places"])
-        settings = {path: settings_text(path) for path in survey.settings_files}
-        self._note_settings(stored, settings)
-        remarks, controls = self._check_controls(stored, survey.git_folders)
-        now = {**stored, "settings": settings, "git_folders": survey.git_folders}
-        now["controls"] = {path: list(entry) for path, entry in controls.items()}
-        if now != stored:
-            self._store(now)
-        return remarks
-
-    def _note_settings(self, stored: Json, settings: dict[str, str]) -> None:
-        """What a command adds is judged when it is read. What it removes may have been a guard."""
-        earlier: dict[str, str] = stored["settings"]
-        for path in earlier.keys() | settings.keys():
-            before = earlier.get(path, "")
-            text = settings.get(path, "")
-            if text == before:
-                continue
-            note_planted(path, before, is_new_text=text not in earlier.values())
-            name = os.path.relpath(path, stored["tree"])
-            is_read_here = name.count(os.sep) <= 1 or name.startswith(os.pardir)
-            if is_read_here and set(before.splitlines()) - set(text.splitlines()):
-                self._tell(f"{name} lost lines during a sandboxed command. Check your settings.")
-
-    def _check_controls(
-        self, stored: Json, git_folders: list[str]
-    ) -> tuple[list[str], dict[str, Entry]]:
-        """Return the remarks for the model, and what git's paths hold in the end."""
-        own_paths = (path for folder in git_folders for path in git_control_paths(folder))
-        paths = {*stored["named"], *own_paths}
-        before = {path: Entry(*entry) for path, entry in stored["controls"].items()}
-        now = control_entries(paths, self._copies)
-        if not all(self._copies.has(x.content) for x in before.values() if x.kind == "file"):
-            if before != now:
-                self._tell(
-                    "Git's hooks or config have changed since a sandboxed command was cut off, too "
-                    "long ago to put them back. If that was not you, read them."
-                )
-            return [], now
-        new_folders = set(git_folders) - set(stored["git_folders"])
-        planted = {}
-        for path, change in planted_changes(before, now, new_folders, self._copies).items():
-            if path not in paths and os.path.dirname(path) not in paths:  # its repository has gone
-                continue
-            if not any(is_inside(path, place) for place in stored["fixed"]):
-                planted[path] = change
-            elif path in stored["fixed"]:  # once the user has replaced it, a command can write it
-                name = os.path.relpath(path, stored["tree"])
-                self._tell(f"{name} changed while a command ran. If that was not you, read it.")
-        if not planted:
-            return [], now
-        aside = set_aside(planted, self._copies)
-        restore(with_their_surroundings(planted, self._copies), self._copies)
-        names = listed(sorted(os.path.relpath(path, stored["tree"]) for path in planted))
-        problem = f"{names} changed during a sandboxed command. Git obeys that, so it is undone."
-        self._tell(f"{problem} If it was you, your version is in {aside}." if aside else problem)
-        return [f"[{problem} {_HOW_TO_KEEP_IT}]"], control_entries(paths, self._copies)
-
-    @property
-    def is_running(self) -> bool:
-        """Whether a command holds the baseline. The files of those that have died are removed."""
-        is_held = False
-        for name in names_in(self.folder):
-            if name.startswith(_HOLDER_PREFIX):
-                with open_for_append(os.path.join(self.folder, name)) as holder:
-                    is_free = lock_file(holder, wait=False)
-                if is_free:
-                    os.unlink(os.path.join(self.folder, name))
-                is_held = is_held or not is_free
-        return is_held
-
-    def drop_if_unused(self) -> None:
-        if not self.is_running:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(os.path.join(self.folder, BASELINE_FILE))
-
-
-def _survey_of_all(places: list[str]) -> Survey:
-    whole = Survey([], [])
-    for survey in map(survey_of, places):
-        whole.settings_files.extend(survey.settings_files)
-        whole.git_folders.extend(survey.git_folders)
-    return whole
 
 
 # ======================================== documents/__init__.py

@@ -16,6 +16,8 @@ ANSWERS = {"y": "y", "yes": "y", "k": "k", "keep": "k", "n": "n", "no": "n"}
 class UndoDialogue:
     """One use of `/undo` or `/redo`.
 
+    `on_done` is called if files have changed, with words that tell the model what the user did.
+
     Attributes:
         question: What has been asked and waits for its answer, or "".
     """
@@ -43,7 +45,10 @@ class UndoDialogue:
         return self._go_on(choice)
 
     def _go_on(self, choice: str) -> str:
-        """Plan afresh, since files may have been saved while the question stood."""
+        """Carry out the reversal, unless it raises a question that has not been answered.
+
+        It is planned afresh each time, since files may have been saved while the question stood.
+        """
         asked = self.question
         self.question = ""
         reversal = self._plan()
@@ -63,6 +68,7 @@ class UndoDialogue:
         return listed(self._journal.names(paths))
 
     def _question_on(self, reversal: Reversal) -> str:
+        """Return what to ask before a reversal, or "" if nothing is in doubt."""
         reaches_back = self._verb == "undo" and self._journal.has_quiet_last_turn
         if not (reaches_back or reversal.needs_consent):
             return ""
@@ -98,21 +104,29 @@ class UndoDialogue:
         return lines
 
     def _doubts(self, heading: str, paths: list[str]) -> list[str]:
+        """Return a heading with some paths' names below it, or nothing if there are none."""
         names = self._journal.names(paths)
         if not names:
             return []
-        lines = [heading, *(f"  {name}" for name in names[:MOST_DOUBTS_LISTED])]
+        lines = [heading]
+        lines += [f"  {name}" for name in names[:MOST_DOUBTS_LISTED]]
         if len(names) > MOST_DOUBTS_LISTED:
             lines.append(f"  and {len(names) - MOST_DOUBTS_LISTED:,} more")
         return lines
 
     def _account_of(self, reversal: Reversal, changed: list[str]) -> str:
+        """Call `on_done` if files have changed, and return the report for the user."""
         sentences = ["No file was changed."]
         if changed:
             names = self._listed(changed)
-            self._on_done(f"{'re' if self._is_redo else 'un'}done your last changes to {names}")
-            sentences = [f"{'Redid' if self._is_redo else 'Undid'} the changes to {names}."]
-        left = [*reversal.missing, *reversal.spared, *(reversal.changes.keys() - set(changed))]
+            if self._is_redo:
+                self._on_done(f"redone your last changes to {names}")
+                sentences = [f"Redid the changes to {names}."]
+            else:
+                self._on_done(f"undone your last changes to {names}")
+                sentences = [f"Undid the changes to {names}."]
+        kept_by_choice = reversal.changes.keys() - set(changed)
+        left = [*reversal.missing, *reversal.spared, *kept_by_choice]
         if left:
             sentences.append(f"Left as they were: {self._listed(left)}.")
         if reversal.lost_caches:

@@ -18,7 +18,8 @@ from zsmith import (
     working_tree,
 )
 
-# Within a git folder, which may be a submodule's or a worktree's inside another.
+# Patterns for a path within a git folder. Most also fit within a submodule's or a worktree's,
+# which `NESTING` leads to, as in `modules/vendor/index`.
 NESTING = r"(?:(?:modules|worktrees)/.+/)?"
 STORED_OBJECTS = NESTING + r"(lfs/)?objects(/.*)?"
 STASH = NESTING + r"(logs/)?refs/stash"
@@ -39,8 +40,9 @@ class GitFiles:
 
     def __init__(self, tree: str) -> None:
         self._tree = tree
-        self._shared = next(iter(git_folders(tree)), "")
-        self._own = own_git_folder(tree)
+        folders = git_folders(tree)
+        self._shared = folders[0] if folders else ""  # the git folder that all worktrees share
+        self._own = own_git_folder(tree)  # the one with this tree's HEAD and index
         self._is_in_fleet = is_fleet_worktree(tree)
 
     def split(self, path: str) -> tuple[str, str]:
@@ -49,7 +51,8 @@ class GitFiles:
         if mark:
             return os.path.join(folder, ".git"), inner.replace(os.sep, "/")
         if self._shared and path.startswith(self._shared + os.sep):
-            return self._shared, path[len(self._shared) + 1 :].replace(os.sep, "/")
+            inner = path.removeprefix(self._shared + os.sep)
+            return self._shared, inner.replace(os.sep, "/")
         return "", ""
 
     def is_a(self, kind: str, path: str) -> bool:
@@ -58,11 +61,11 @@ class GitFiles:
         return bool(folder and re.fullmatch(kind, inner))
 
     def roots(self) -> list[str]:
-        """Return the folders whose state is a turn's: the tree, and its git folder if apart."""
+        """Return the folders to record: the tree, and its git folder if that lies elsewhere."""
         tree = working_tree(self._tree)
-        return (
-            [tree, self._shared] if self._shared and not is_inside(self._shared, tree) else [tree]
-        )
+        if self._shared and not is_inside(self._shared, tree):
+            return [tree, self._shared]
+        return [tree]
 
     def is_anothers(self, path: str, other_places: list[str]) -> bool:
         """Say whether a path belongs to another worktree, where someone else may be at work."""
@@ -77,33 +80,44 @@ class GitFiles:
         if not self._shared:
             return []
         linked = os.path.join(self._shared, "worktrees")
-        folders = {self._shared, *(os.path.join(linked, name) for name in names_in(linked))}
+        folders = [self._shared] + [os.path.join(linked, name) for name in names_in(linked)]
         tree = working_tree(self._tree)
-        # One that lies in the tree is recorded with it, so it is undone with it too.
-        within = {x for x in folders if is_inside(small_text(x, "gitdir"), tree)}
-        others = folders - within - {self._own}
-        return [place for folder in others for place in self._places_of(folder)]
+        places = []
+        for folder in folders:
+            # A worktree that lies in the tree is recorded with it, so it is undone with it too.
+            is_within = is_inside(small_text(folder, "gitdir"), tree)
+            if folder != self._own and not is_within:
+                places += self._places_of(folder)
+        return places
 
     def _places_of(self, folder: str) -> list[str]:
+        """Return a worktree's own files, with its branch and that one's log, by its git folder."""
         places = [folder]
         if folder == self._shared:
             places = [os.path.join(folder, name) for name in FILES_OF_A_WORKTREE.split()]
         head = small_text(folder, "HEAD")
         if head.startswith("ref: "):
             branch = os.path.normpath(head.removeprefix("ref: "))
-            places += [os.path.join(self._shared, *start, branch) for start in ([], ["logs"])]
+            places.append(os.path.join(self._shared, branch))
+            places.append(os.path.join(self._shared, "logs", branch))
         return places
 
     def stage_the_same(self, path: str, one: Entry | None, other: Entry | None) -> bool:
         """Say whether a path is an index, and two versions differ only in git's notes of times."""
-        if not (self.is_a(INDEX, path) and one and other and one.kind == other.kind == "file"):
+        if not self.is_a(INDEX, path):
             return False
-        arguments = ["--git-dir", os.path.dirname(path), "ls-files", "--stage", "-v"]
-        first, second = (
-            git_output(arguments, self._tree, GIT_INDEX_FILE=Copies().path_of(entry.content))
-            for entry in (one, other)
-        )
+        if not (one and other):
+            return False
+        if one.kind != "file" or other.kind != "file":
+            return False
+        first = self._staged_files(path, one)
+        second = self._staged_files(path, other)
         return first is not None and first == second
+
+    def _staged_files(self, index: str, version: Entry) -> str | None:
+        """Return git's list of what one version of an index stages, or None if git fails."""
+        arguments = ["--git-dir", os.path.dirname(index), "ls-files", "--stage", "-v"]
+        return git_output(arguments, self._tree, GIT_INDEX_FILE=Copies().path_of(version.content))
 
     def is_packed(self, path: str) -> bool:
         """Say whether a ref's name stands in its repository's `packed-refs`."""
@@ -123,12 +137,15 @@ class GitFiles:
             return os.path.relpath(folder, self._tree)
         if re.fullmatch(STASH, inner):
             return "git's stash"
-        if named := re.fullmatch(r"refs/(heads|tags)/(.+)", inner):
-            return f"the {'branch' if named[1] == 'heads' else 'tag'} {named[2]}"
+        if branch := re.fullmatch(r"refs/heads/(.+)", inner):
+            return f"the branch {branch[1]}"
+        if tag := re.fullmatch(r"refs/tags/(.+)", inner):
+            return f"the tag {tag[1]}"
         if re.fullmatch(REF, inner):
             return "git's refs"
         if re.fullmatch(WRITTEN_BY_PEOPLE, inner):
             return f"git's {inner}"
         name = inner.rpartition("/")[2]
-        is_plain = name in ("index", "HEAD") and not re.fullmatch(INCIDENTAL, inner)
-        return f"git's {name}" if is_plain else ""
+        if name in ("index", "HEAD") and not re.fullmatch(INCIDENTAL, inner):
+            return f"git's {name}"
+        return ""

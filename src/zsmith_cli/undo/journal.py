@@ -9,27 +9,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from zsmith import (
     CONSOLE,
     MALFORMED,
-    MOST_RECORDED_ENTRIES,
     Config,
     Copies,
     Entry,
     HalfRestored,
     StateRecorder,
     ToolError,
+    TreeRestorer,
     TreeState,
-    changes_between,
     check_cancelled,
     do_nothing,
-    entry_now,
     holds_home,
     is_installed,
     listed,
-    parsed_state,
     reason_of,
-    renamed_contents,
-    restore,
-    text_digest,
-    touched_without_a_copy,
     unwritable_home,
     upwards,
     write_atomically,
@@ -37,8 +30,9 @@ from zsmith import (
 
 from .git_files import LOCK, GitFiles
 from .reversal import Planner, Reversal
-from .turns import NotedPrompt, Step, Turn, Turns, parsed_turns, remove_old_copies
+from .turns import Step, Turn, Turns, parsed_turns, remove_old_copies
 
+MOST_RECORDED_ENTRIES = 200_000
 MOST_TURNS = 20
 KEPT_BUDGETS = 3  # older turns go once the copies of all take this many times the budget
 HOLDS_HOME = "Commands are not recorded in a folder that holds your home folder."
@@ -47,6 +41,9 @@ NOT_RECORDED = "What a command changed could not be recorded"
 
 class Journal:
     """The changes of one conversation's last turns. It is stored beside the session.
+
+    A span is a time in which a command may change the tree. Its changes are found by comparing
+    the tree's state at its beginning with that at its end.
 
     Attributes:
         has_background: Whether a command runs on between calls. Then nothing goes unrecorded.
@@ -58,13 +55,14 @@ class Journal:
         self._config = config
         self._budget = config.integer("code.undo.max.bytes", minimum=0)
         self._copies = Copies()
+        self._restorer = TreeRestorer(self._copies)
         self._path = ""
         self._turns = Turns()
-        self._stored = b""
+        self._stored = b""  # what was last written to that path
         self._recorder: StateRecorder | None = None
         self._git = GitFiles(tree)
         self._roots: list[str] = []
-        self._state: TreeState | None = None  # while a command runs, the state before it
+        self._state: TreeState | None = None  # during a span, the state to compare with
 
     def open(self, session: str) -> None:
         """Go on with a conversation's stored changes."""
@@ -75,49 +73,59 @@ class Journal:
         self._turns = Turns()
         self._stored = b""
         self.has_background = False
-        first_copies = self._config.agent_path("undo")
+        old_copies = self._config.agent_path("undo")  # where version 1 kept them
         try:
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-                self._turns = parsed_turns(file.read(), first_copies, self._copies)
+                self._turns = parsed_turns(file.read(), old_copies, self._copies)
         except (OSError, *MALFORMED):
             aside = f"{path}.{os.urandom(2).hex()}.damaged"
             with contextlib.suppress(OSError):
                 os.rename(path, aside)
             CONSOLE.warn(f"{aside} cannot be read, so earlier turns cannot be undone.")
-        remove_old_copies(first_copies)
-        if running := self._copies.held(self._running_hold):
+        remove_old_copies(old_copies)
+        running = self._copies.held(self._running_hold)
+        if running:
             self._make_up_for_a_kill(running.decode(errors="replace"))
 
     @property
     def _running_hold(self) -> str:
-        """Names the hold that has the state before a command, for as long as that runs."""
+        """The name of the hold that keeps the state before a command, for as long as that runs."""
         return f"running {self._path}"
 
     def _make_up_for_a_kill(self, saved_state: str) -> None:
         """Finish the record of a command whose end no zsmith has seen."""
         before = TreeState({}, {})
         with contextlib.suppress(OSError):
-            before = parsed_state(self._copies.read(saved_state))
+            before = TreeState.parsed(self._copies.read(saved_state))
         self._look_at_the_repository()
-        if not before.listings.keys() >= set(self._roots):
-            self._turn.add_gap(f"{NOT_RECORDED}, since zsmith was stopped meanwhile.")
-        else:
+        if all(root in before.listings for root in self._roots):
             self._state = before
+        else:
+            self._turn.add_gap(f"{NOT_RECORDED}, since zsmith was stopped meanwhile.")
         self._end_span()
 
     @property
     def _turn(self) -> Turn:
+        """The newest turn. One is begun if there is none."""
         if not self._turns.done:
             self._turns.done.append(Turn())
         return self._turns.done[-1]
 
     @property
     def changed_files(self) -> int:
-        paths = {path for turn in list(self._turns.done) for path in list(turn.steps)}
+        """How many files the kept turns have changed. A turn may be running meanwhile."""
+        paths: set[str] = set()
+        for turn in list(self._turns.done):
+            paths.update(list(turn.steps))
         return len(self.names(paths))
 
     def names(self, paths: Iterable[str]) -> list[str]:
-        return Planner(self._tree, self._copies).names(paths)
+        """Name some paths for a person."""
+        return self._planner().names(paths)
+
+    def _planner(self) -> Planner:
+        """Return a new planner, which sees the repository's layout as it is now."""
+        return Planner(self._tree, self._copies)
 
     @contextlib.contextmanager
     def noting_turn(self, title: str) -> Iterator[None]:
@@ -136,27 +144,23 @@ class Journal:
             self._copies.sweep()
 
     def note_prompt(self, text: str, opens_the_turn: bool) -> None:
+        """Note that a prompt has entered the history, at the start of a turn or during it."""
         with self._storing():
-            noted = NotedPrompt(self._turns.count, _digest_of(text), opens_the_turn)
-            self._turns.prompts.append(noted)
+            self._turns.add_prompt(text, opens_the_turn)
 
     def forget_prompts(self, since: int | None = None) -> None:
         """Note that the prompts from a number on, or else the newest, have left the history."""
         turns = self._turns
+        first_gone = since or turns.count
         with self._storing():
-            turns.prompts = [x for x in turns.prompts if x.number < (since or turns.count)]
+            turns.prompts = [prompt for prompt in turns.prompts if prompt.number < first_gone]
 
     def numbers_of(self, prompts: Sequence[str]) -> list[int | None]:
         """Return the turn's number for each prompt, which come with the newest first.
 
         One that was sent during a turn has none, and nor has one whose changes are no longer kept.
         """
-        noted = list(self._turns.prompts)
-        numbers: list[int | None] = []
-        for text in prompts:
-            match = noted.pop() if noted and noted[-1].digest == _digest_of(text) else None
-            numbers.append(match.number if match and match.opens_the_turn else None)
-        return numbers
+        return self._turns.numbers_of(prompts)
 
     def changed_since(self, number: int) -> tuple[list[str], list[str]]:
         """Name what the turns from a prompt on have changed, and list the gaps in their record."""
@@ -175,9 +179,11 @@ class Journal:
     def noting_edits(self, paths: list[str]) -> Iterator[None]:
         """Note what an edit does to some real paths. Raises ToolError if no copy can be kept."""
         self._catch_up()
-        new_folders = {x for path in paths for x in upwards(path) if not os.path.lexists(x)}
+        affected = set(paths)
+        for path in paths:  # the edit makes the missing folders above it too
+            affected.update(above for above in upwards(path) if not os.path.lexists(above))
         try:
-            before = {path: entry_now(path, self._copies) for path in {*paths, *new_folders}}
+            before = {path: self._restorer.entry_now(path) for path in affected}
         except OSError as error:
             raise unwritable_home(error) from None
         try:
@@ -186,8 +192,8 @@ class Journal:
             edited = {}
             with self._storing():
                 for path, entry in before.items():
-                    edited[path] = entry_now(path, self._copies)
-                    self._turn.add(path, Step(entry, edited[path], True))
+                    edited[path] = self._restorer.entry_now(path)
+                    self._turn.add(path, Step(entry, edited[path], is_agents=True))
             self._catch_up(edited)
 
     @contextlib.contextmanager
@@ -204,7 +210,7 @@ class Journal:
                 self._end_span()
 
     def _begin_span(self, on_copy: Callable[[], object] = do_nothing) -> None:
-        """Record the state from which on a command may change things."""
+        """Record the tree's state before a command may change it."""
         if holds_home(self._tree):
             self._turn.add_gap(HOLDS_HOME)
             return
@@ -219,7 +225,7 @@ class Journal:
     def _catch_up(self, edited: Mapping[str, Entry | None] | None = None) -> None:
         """If a span has begun, add what has changed to the turn, and go on from the state now.
 
-        For the `edited` paths, the turn already has the way up to those entries.
+        `edited` has what an edit has just left at some paths. The turn has those changes already.
         """
         if not (self._state and self._recorder):
             return
@@ -227,10 +233,12 @@ class Journal:
             before = self._state
             self._state = self._recorder.record()
             self._note_changes(before, self._state, edited or {})
+            self._note_gaps(before, self._state)
             self._store()
             self._copies.hold(self._running_hold, self._recorder.saved_copy().encode())
 
     def _end_span(self) -> None:
+        """Note the last changes, and stop comparing states."""
         self._catch_up()
         self._state = None
         with self._storing():
@@ -239,7 +247,8 @@ class Journal:
     def _note_changes(
         self, before: TreeState, after: TreeState, edited: Mapping[str, Entry | None]
     ) -> None:
-        changes = changes_between(before, after)
+        """Add what differs between two states to the turn, except what must not be undone."""
+        changes = after.changes_since(before)
         other_places = self._git.other_places() if changes else []
         for path, (old, new) in changes.items():
             old = edited.get(path, old)
@@ -248,14 +257,22 @@ class Journal:
             if self._git.is_a(LOCK, path):  # whoever holds it removes it
                 continue
             if not self._git.stage_the_same(path, old, new):
-                self._turn.add(path, Step(old, new, False))
-        touched = [x for x in touched_without_a_copy(before, after) if not is_installed(x)]
-        if names := self.names(touched):
+                self._turn.add(path, Step(old, new, is_agents=False))
+
+    def _note_gaps(self, before: TreeState, after: TreeState) -> None:
+        """Tell the turn of what may have changed between two states, but is not recorded."""
+        touched = after.uncopied_files_touched_since(before)
+        names = self.names([path for path in touched if not is_installed(path)])
+        if names:
             self._turn.add_gap(f"These may have changed, and cannot be restored: {listed(names)}.")
-        unseen = before.unseen.keys() | after.unseen.keys()
-        # What we could list neither before nor after, a command could not either.
-        closed = {x for x in unseen if before.unseen.get(x) == after.unseen.get(x) == "closed"}
-        if names := self.names(unseen - closed):
+        unrecorded = []
+        for folder in before.unseen.keys() | after.unseen.keys():
+            # What we could list neither before nor after, a command could not either.
+            stayed_closed = before.unseen.get(folder) == after.unseen.get(folder) == "closed"
+            if not stayed_closed:
+                unrecorded.append(folder)
+        names = self.names(unrecorded)
+        if names:
             limit = f"past {MOST_RECORDED_ENTRIES:,} files, or cannot be listed"
             self._turn.add_gap(f"Not recorded, since they lie {limit}: {listed(names)}.")
 
@@ -270,12 +287,14 @@ class Journal:
             CONSOLE.warn_once(f"Changes cannot be noted for /undo: {reason_of(error)}.")
 
     def _store(self) -> None:
+        """Write the journal if it has changed, and hold the copies that it names."""
         data = self._turns.to_bytes()
-        if self._path and data != self._stored:
-            if any(turn.steps for turn in (*self._turns.done, *self._turns.undone)):
-                self._copies.hold(self._path, data)
-            write_atomically(self._path, data)
-            self._stored = data
+        if not self._path or data == self._stored:
+            return
+        if any(turn.steps for turn in self._turns.done + self._turns.undone):
+            self._copies.hold(self._path, data)
+        write_atomically(self._path, data)
+        self._stored = data
 
     @property
     def has_quiet_last_turn(self) -> bool:
@@ -285,12 +304,14 @@ class Journal:
     def plan(self, is_redo: bool = False) -> Reversal | None:
         """Plan to take back the last turn that changed anything, or else the last undo."""
         turns = self._turns.undone if is_redo else self._turns.done
-        turn = next((turn for turn in reversed(turns) if not turn.is_empty), None)
-        return Planner(self._tree, self._copies).plan(turn, is_redo) if turn else None
+        for turn in reversed(turns):
+            if not turn.is_empty:
+                return self._planner().plan(turn, is_redo)
+        return None
 
     def plan_rewind(self, number: int) -> Reversal:
         """Plan to take back all turns from a prompt on."""
-        return Planner(self._tree, self._copies).plan(self._turns.since(number), is_redo=False)
+        return self._planner().plan(self._turns.since(number), is_redo=False)
 
     def carry_out(self, reversal: Reversal, keeps_doubts: bool = False) -> list[str]:
         """Make a reversal's changes, all or none, and return their paths. Raises ToolError.
@@ -299,21 +320,17 @@ class Journal:
         """
         changes = reversal.changes
         if keeps_doubts:
-            changes = Planner(self._tree, self._copies).without(changes, reversal.doubts)
+            changes = self._planner().without(changes, reversal.doubts)
         turns = self._turns
         is_redo = any(turn is reversal.turn for turn in turns.undone)
-        source, target = (turns.undone, turns.done) if is_redo else (turns.done, turns.undone)
-        way_back = Turn(reversal.turn.title, number=turns.count)
-        doubts = set(reversal.doubts)
-        for path, (now, wanted) in changes.items():
-            step = reversal.turn.steps.get(path)
-            way_back.add(
-                path, Step(now, wanted, bool(step and step.is_agents) and path not in doubts)
-            )
-        target.append(way_back)
+        if is_redo:
+            source, target = turns.undone, turns.done
+        else:
+            source, target = turns.done, turns.undone
+        target.append(reversal.as_turn(changes, turns.count))
         try:
             self._store()
-            restore(changes, self._copies)
+            self._restorer.restore(changes)
         except HalfRestored as error:
             raise ToolError(
                 f"Cannot restore {error.filename}: {reason_of(error)}. Only some files have "
@@ -327,14 +344,17 @@ class Journal:
                 f"Cannot restore{place}: {reason_of(error)}. Nothing changed."
             ) from None
         with self._storing():
-            taken_back = set(map(id, [reversal.turn, *reversal.turn.parts]))
-            source[:] = [x for x in source if id(x) not in taken_back and not x.is_empty]
+            _remove_taken_back(source, reversal.turn)
             del target[:-MOST_TURNS]
-            if new_names := renamed_contents(changes):
-                for turn in (*turns.done, *turns.undone):
+            new_names = self._restorer.renamed_contents(changes)
+            if new_names:
+                for turn in turns.done + turns.undone:
                     turn.rename_contents(new_names)
         return list(changes)
 
 
-def _digest_of(prompt: str) -> str:
-    return text_digest(prompt)[:16]
+def _remove_taken_back(turns: list[Turn], taken_back: Turn) -> None:
+    """Remove from a list a turn, the turns that were joined into it, and all empty ones."""
+    gone = {id(turn) for turn in [taken_back, *taken_back.parts]}  # two turns may be equal
+    others = [turn for turn in turns if id(turn) not in gone]
+    turns[:] = [turn for turn in others if not turn.is_empty]

@@ -24,11 +24,16 @@ from ..config.home import home_path
 HOLD_SECONDS = 14 * 86400
 _SWEEP_SECONDS = 3600  # between sweeps, and how long a copy may wait for its hold
 _COPY_BLOCK_BYTES = 1 << 22
-_CONTENT_NAME = rb"[0-9a-f]{64}"
+_CONTENT_NAME = rb"[0-9a-f]{64}"  # a SHA-256
+_HOLD_NAME_DIGITS = 32
 
 
 class Copies:
-    """A copy stays for as long as a hold names it. A hold ends two weeks after its last use."""
+    """The store of copies. Each is named by the digest of its content.
+
+    A hold is a stored text, and keeps every copy whose name occurs in it. A hold ends two weeks
+    after its last use.
+    """
 
     def __init__(self) -> None:
         self._folder = home_path(".copies")  # no agent can have that name
@@ -79,6 +84,7 @@ class Copies:
         _move_path(path, self.path_of(content))
 
     def give_back(self, content: str, path: str) -> None:
+        """Move what `take` has moved here to a path."""
         _move_path(self.path_of(content), path)
 
     def set_aside(self, contents: Mapping[str, str]) -> str:
@@ -98,14 +104,16 @@ class Copies:
         return True
 
     def _hold_path(self, name: str) -> str:
-        return os.path.join(self._holds, text_digest(ascii(name))[:32])
+        return os.path.join(self._holds, text_digest(ascii(name))[:_HOLD_NAME_DIGITS])
 
     def hold(self, name: str, text: bytes) -> None:
         """Keep the copies that a text names, in place of those that this hold named before."""
-        if not (self.held(name) == text and self.extend_hold(name)):
-            write_atomically(self._hold_path(name), text)
+        if self.held(name) == text and self.extend_hold(name):
+            return
+        write_atomically(self._hold_path(name), text)
 
     def release(self, name: str) -> None:
+        """End a hold."""
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self._hold_path(name))
 
@@ -136,6 +144,7 @@ class Copies:
                     _remove_path(self.path_of(name))
 
     def _held_contents(self) -> set[str]:
+        """Return the names of the copies that are held, and remove the holds that have ended."""
         contents: set[bytes] = set()
         for name in names_in(self._holds):
             path = os.path.join(self._holds, name)

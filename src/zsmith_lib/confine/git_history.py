@@ -19,22 +19,28 @@ from ..base.records import Record
 from ..base.text import readable_size, shown_text
 from ..core.scope import check_cancelled
 from .git_settings import git_output
-from .repository import (
-    FLEET_BRANCHES,
-    is_fleet_worktree,
-    is_git_folder,
-    own_git_folder,
-)
-from .restoring import is_folder, restore, set_aside, with_their_surroundings
-from .states import Change, Entry, StateRecorder, TreeState, changes_between
+from .recorder import StateRecorder
+from .repository import FLEET_BRANCHES, is_fleet_worktree, is_git_folder, own_git_folder
+from .restoring import TreeRestorer
+from .states import Change, Entry, TreeState, is_folder
 
 # Within a git folder, these never change once they are written.
 _STORED_OBJECT = (
-    r".*/objects/([0-9a-f]{2}/[0-9a-f]{38,}|pack/pack-\w+\.(pack|idx|promisor|mtimes)|info/alternates)"
+    r".*/objects/("
+    r"[0-9a-f]{2}/[0-9a-f]{38,}"  # a loose object
+    r"|pack/pack-\w+\.(pack|idx|promisor|mtimes)"
+    r"|info/alternates"
+    r")"
     r"|.*/lfs/objects/.+"
 )
 _OBJECT_ID = r"[0-9a-f]{40,}"
-_HEAD = rf"ref: refs/|{_OBJECT_ID}"
+_HEAD = rf"ref: refs/|{_OBJECT_ID}"  # how a working HEAD file starts
+_PACKED_REF = rf"(?m)^({_OBJECT_ID}) (.+)$"  # `<commit> refs/heads/main`
+# `<old commit> <new commit> Name <address> <time> ...`
+_REFLOG_LINE = rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) [^>\n]*> (\d+)"
+_NEEDED_IN_A_GIT_FOLDER = {"HEAD", "objects", "refs", "commondir"}  # of these, all that it had
+# With a change to one of these, git could be made to overlook a loss.
+_FILES_THAT_MISLEAD_GIT = ("shallow", "objects/info/alternates", "info/grafts")
 _REFLOG_SECONDS = 29 * 86400  # git itself lets older entries expire
 _WALK_HISTORY = (
     "--no-replace-objects",
@@ -68,7 +74,7 @@ class Findings(Record):
 
 
 class HistoryGuard:
-    """Has a copy of one tree's git folder, as it was when it was last started or checked."""
+    """Keeps a copy of one tree's git folder as of its last start or check, and repairs from it."""
 
     def __init__(self, tree: str, folder: str) -> None:
         self.folder = folder
@@ -79,13 +85,15 @@ class HistoryGuard:
         self._state = TreeState({}, {})
 
     def start(self, most_bytes: int) -> None:
-        """Take the folder as it is now. Raises ToolError if it is too large, or OSError."""
-        if not self._state.listings and (size := _size_of(self.folder)) > most_bytes:
-            raise ToolError(
-                f"{self.folder} has {readable_size(size)}, which is too much to keep a copy of "
-                "before a command can write there. The user can raise confine.history.max.bytes, "
-                "or set it to 0 to go without."
-            )
+        """Copy the folder as it is now. Raises ToolError if it is too large, or OSError."""
+        if not self._state.listings:
+            size = _size_of(self.folder)
+            if size > most_bytes:
+                raise ToolError(
+                    f"{self.folder} has {readable_size(size)}, which is too much to keep a copy "
+                    "of before a command can write there. The user can raise "
+                    "confine.history.max.bytes, or set it to 0 to go without."
+                )
         self._state = self._recorder.record(on_copy=check_cancelled)
         self._recorder.save()
 
@@ -97,81 +105,102 @@ class HistoryGuard:
         """Put back what is lost, and say what was found."""
         before = self._state
         after = self._recorder.record()
-        changes = changes_between(before, after) if before.listings else {}
+        changes = after.changes_since(before) if before.listings else {}
         findings = Findings()
         if changes:
             wrecked = self._wrecked_folders(before, after, was_replaced)
             repairs = self._repairs(changes, before, wrecked)
-            damage = "removed or damaged files of git's history" if repairs else ""
-            if moved := self._others_branches(changes, before, after):
-                repairs.update(moved)
-                damage = damage or "moved another session's branch"
-            overwritten = {x: repair for x, repair in repairs.items() if not is_stored_object(x)}
-            aside = set_aside(overwritten, self._copies)
+            moved_branches = self._others_branches(changes, before, after)
+            damage = ""
             if repairs:
-                restore(with_their_surroundings(repairs, self._copies), self._copies)
+                damage = "removed or damaged files of git's history"
+            elif moved_branches:
+                damage = "moved another session's branch"
+            repairs.update(moved_branches)
+            aside = self._put_back(repairs)
+            if repairs:
                 after = self._recorder.record()
             findings = Findings(damage, aside, self._dropped_refs(before, after))
         self._state = after
         self._recorder.save()
         return findings
 
+    def _put_back(self, repairs: dict[str, Change]) -> str:
+        """Make the repairs. Return the folder with the files that they have overwritten, or ""."""
+        if not repairs:
+            return ""
+        restorer = TreeRestorer(self._copies)
+        overwritten = {path: each for path, each in repairs.items() if not is_stored_object(path)}
+        aside = restorer.set_aside(overwritten)
+        restorer.restore(restorer.with_surroundings(repairs))
+        return aside
+
     def _repairs(
         self, changes: dict[str, Change], before: TreeState, wrecked: list[str]
     ) -> dict[str, Change]:
-        """Return the way back for what is damaged. New objects always stay."""
+        """Return the changes that put back what is damaged. New objects always stay."""
         repairs: dict[str, Change] = {}
-        removed: dict[
-            str, Change
-        ] = {}  # as git's own tidying removes them, after packing them anew
-        shallow = os.path.join(self.folder, "shallow")
+        # Objects that are gone. Git's own tidying removes them too, after packing them anew.
+        removed: dict[str, Change] = {}
         for path, (old, new) in changes.items():
-            if old and old.kind == "uncopied":
+            if not self._may_be_damage(path, (old, new), before, wrecked):
                 continue
-            if is_stored_object(path) and old and not new and not wrecked:
+            is_removed_object = is_stored_object(path) and not new
+            if is_removed_object and not wrecked:
                 removed[path] = new, old
-            elif is_stored_object(path):
-                if old and (not new or new.content != old.content):
-                    repairs[path] = new, old
-            elif any(is_inside(path, folder) for folder in wrecked):
-                if old or not is_folder(new):
-                    repairs[path] = new, old
-            elif path == shallow and not self._is_whole(before):
+            else:
                 repairs[path] = new, old
-        if removed and (repairs or not self._has_only_tidied(changes, removed, before)):
+        if not removed:
+            return repairs
+        if repairs or not self._has_only_tidied(changes, removed, before):
             repairs.update(removed)
         return repairs
+
+    def _may_be_damage(
+        self, path: str, change: Change, before: TreeState, wrecked: list[str]
+    ) -> bool:
+        """Say whether a change may have harmed the history, and can be taken back."""
+        old, new = change
+        if old and old.kind == "uncopied":
+            return False
+        if is_stored_object(path):
+            if not old:
+                return False
+            return not new or new.content != old.content
+        if any(is_inside(path, folder) for folder in wrecked):
+            is_new_folder = not old and is_folder(new)
+            return not is_new_folder
+        return path == os.path.join(self.folder, "shallow") and not self._is_whole(before)
 
     def _has_only_tidied(
         self, changes: dict[str, Change], removed: dict[str, Change], before: TreeState
     ) -> bool:
+        """Say whether the `removed` objects are no loss, as after `git gc`."""
         objects = os.path.join(self.folder, "objects")
         if not all(is_inside(path, objects) for path in removed):  # a submodule's, or LFS's
             return False
-        # With these, git could be made to overlook a loss.
-        names = ("shallow", "objects/info/alternates", "info/grafts")
-        is_misled = any(os.path.join(self.folder, name) in changes for name in names)
-        return not is_misled and self._is_whole(before)
+        if any(os.path.join(self.folder, name) in changes for name in _FILES_THAT_MISLEAD_GIT):
+            return False
+        return self._is_whole(before)
 
     def _is_whole(self, before: TreeState) -> bool:
         """Ask git whether it still has all that an earlier state's refs and recent logs lead to."""
-        tips = {
-            *self._refs(before).values(),
-            *self._copies.held(self._dropped_hold).decode().split(),
-        }
+        tips = set(self._refs(before).values())
+        tips.update(self._copies.held(self._dropped_hold).decode().split())
         if not tips:  # as with reftable, which is not read here
             return False
         for path, entry in before.under(self.folder):
-            if entry.kind == "file" and f"{os.sep}modules{os.sep}" not in path[len(self.folder) :]:
-                if path.endswith(_STASH_LOG):
-                    tips.update(_logged_commits(self._text(before, path)))
-                elif f"{os.sep}logs{os.sep}" in path[len(self.folder) :]:
-                    since = time.time() - _REFLOG_SECONDS
-                    tips.update(_logged_commits(self._text(before, path), since))
-        listing = "\n".join(tip for tip in tips if tip.strip("0")).encode()
-        return (
-            git_output(["--git-dir", self.folder, *_WALK_HISTORY], self._tree, listing) is not None
-        )
+            inner = path.removeprefix(self.folder)
+            if entry.kind != "file" or f"{os.sep}modules{os.sep}" in inner:
+                continue
+            if path.endswith(_STASH_LOG):
+                tips.update(_logged_commits(self._text(before, path)))
+            elif f"{os.sep}logs{os.sep}" in inner:
+                since = time.time() - _REFLOG_SECONDS
+                tips.update(_logged_commits(self._text(before, path), since))
+        commits = [tip for tip in tips if tip.strip("0")]  # an id of zeros stands for none
+        arguments = ["--git-dir", self.folder, *_WALK_HISTORY]
+        return git_output(arguments, self._tree, "\n".join(commits).encode()) is not None
 
     def _wrecked_folders(
         self, before: TreeState, after: TreeState, was_replaced: bool
@@ -179,21 +208,24 @@ class HistoryGuard:
         """Return the git folders that no longer work: ours, a submodule's, or a worktree's."""
         wrecked = [self.folder] if was_replaced else []
         for folder, listing in before.listings.items():
-            if not is_git_folder(listing.entries):
-                continue
-            left = after.listings[folder].entries if folder in after.listings else {}
-            needed = {"HEAD", "objects", "refs", "commondir"} & listing.entries.keys()
-            head = os.path.join(folder, "HEAD")
-            has_head = before.entry(head) == after.entry(head) or re.match(
-                _HEAD, self._text(after, head)
-            )
-            if needed <= left.keys() and has_head:
+            if not is_git_folder(listing.entries) or self._still_works(folder, before, after):
                 continue
             # A worktree's folder may go with the worktree. In the sandbox, git sees no other one.
             worktree = self._text(before, os.path.join(folder, "gitdir")).strip()
             if not worktree or os.path.exists(os.path.join(folder, worktree)):
                 wrecked.append(folder)
         return wrecked
+
+    def _still_works(self, folder: str, before: TreeState, after: TreeState) -> bool:
+        """Say whether a git folder has kept the parts that git needs, and a HEAD that it reads."""
+        needed = _NEEDED_IN_A_GIT_FOLDER & before.listings[folder].entries.keys()
+        left = after.listings[folder].entries if folder in after.listings else {}
+        if not needed <= left.keys():
+            return False
+        head = os.path.join(folder, "HEAD")
+        if before.entry(head) == after.entry(head):
+            return True
+        return bool(re.match(_HEAD, self._text(after, head)))
 
     def _others_branches(
         self, changes: dict[str, Change], before: TreeState, after: TreeState
@@ -215,9 +247,11 @@ class HistoryGuard:
             if worktree == own_git_folder(self._tree) or not os.path.isdir(worktree):
                 continue
             tips = self._recent_tips(worktree, before) or [old_refs.get(ref, "")]
-            if tips[-1] and new_refs.get(ref) not in (old_refs.get(ref), *tips):
-                text = f"{tips[-1]}\n".encode()
-                repairs[path] = after.entry(path), Entry("file", 0o644, self._copies.keep(text))
+            newest = tips[-1]
+            rightful = [old_refs.get(ref), *tips]
+            if newest and new_refs.get(ref) not in rightful:
+                content = self._copies.keep(f"{newest}\n".encode())
+                repairs[path] = after.entry(path), Entry("file", 0o644, content)
         return repairs
 
     def _recent_tips(self, worktree: str, before: TreeState) -> list[str]:
@@ -226,17 +260,19 @@ class HistoryGuard:
         earlier_lines = self._text(before, path).count("\n")
         with contextlib.suppress(OSError):
             log = shown_text(self._copies.read(self._copies.keep_file(path)))
-            return _logged_commits(log)[max(earlier_lines - 1, 0) :]
+            last_earlier_line = max(earlier_lines - 1, 0)
+            return _logged_commits(log)[last_earlier_line:]
         return []
 
     def _dropped_refs(self, before: TreeState, after: TreeState) -> list[str]:
-        """Name each branch, tag and stash entry that is gone, with its commit."""
+        """Name each branch, tag and stash entry that is gone, and guard its commit from now on."""
         left = self._refs(after)
         dropped = []
         for ref, commit in self._refs(before).items():
             is_gone = ref not in left and commit not in left.values()
             if is_gone and ref.startswith(("refs/heads/", "refs/tags/")):
-                dropped.append((ref.split("/", 2)[2], commit))
+                _, _, name = ref.split("/", 2)
+                dropped.append((name, commit))
         log = os.path.join(self.folder, _STASH_LOG)
         stashed = _logged_commits(self._text(after, log))
         for commit in _logged_commits(self._text(before, log)):
@@ -244,15 +280,14 @@ class HistoryGuard:
                 dropped.append(("a stash", commit))
         if dropped:
             commits = " ".join(commit for _, commit in dropped).encode()
-            self._copies.hold(
-                self._dropped_hold, self._copies.held(self._dropped_hold) + b" " + commits
-            )
+            earlier = self._copies.held(self._dropped_hold)
+            self._copies.hold(self._dropped_hold, earlier + b" " + commits)
         return [f"{name} ({commit[:_SHORT_ID_DIGITS]})" for name, commit in dropped]
 
     def _refs(self, state: TreeState) -> dict[str, str]:
         """Return the commit of each ref, be it packed or loose."""
         packed = self._text(state, os.path.join(self.folder, "packed-refs"))
-        refs = {ref: commit for commit, ref in re.findall(rf"(?m)^({_OBJECT_ID}) (.+)$", packed)}
+        refs = {ref: commit for commit, ref in re.findall(_PACKED_REF, packed)}
         for path, entry in state.under(os.path.join(self.folder, "refs")):
             if entry.kind != "folder" and not path.endswith(".lock"):
                 ref = os.path.relpath(path, self.folder)
@@ -260,6 +295,7 @@ class HistoryGuard:
         return {ref: commit for ref, commit in refs.items() if re.fullmatch(_OBJECT_ID, commit)}
 
     def _text(self, state: TreeState, path: str) -> str:
+        """Return a file's text in a recorded state, or "" if there is no copy of it."""
         entry = state.entry(path)
         with contextlib.suppress(OSError):
             if entry and entry.kind == "file":
@@ -269,7 +305,7 @@ class HistoryGuard:
 
 def _logged_commits(reflog: str, since: float = 0) -> list[str]:
     """Return the commit that each line of a reflog has led to, from a time on."""
-    lines = re.findall(rf"(?m)^{_OBJECT_ID} ({_OBJECT_ID}) [^>\n]*> (\d+)", reflog)
+    lines = re.findall(_REFLOG_LINE, reflog)
     return [commit for commit, when in lines if int(when) >= since]
 
 

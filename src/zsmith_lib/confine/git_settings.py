@@ -15,9 +15,15 @@ from .policy import Policy
 from .repository import working_tree
 
 _SHARED_GIT_SETTING = (
-    r"(user|author|committer)\.(name|email)|init\.defaultbranch|safe\.directory|(commit|tag)\.gpgsign"
-    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|commentchar)|(pull|rebase)\.\w+"
-    r"|merge\.(conflictstyle|ff)|diff\.algorithm|filter\.lfs\.\w+"
+    r"(user|author|committer)\.(name|email)"
+    r"|init\.defaultbranch"
+    r"|safe\.directory"
+    r"|(commit|tag)\.gpgsign"
+    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|commentchar)"
+    r"|(pull|rebase)\.\w+"
+    r"|merge\.(conflictstyle|ff)"
+    r"|diff\.algorithm"
+    r"|filter\.lfs\.\w+"
 )
 _GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath")
 _USERS_GIT_FILES = ("~/.config/git/config", "~/.gitconfig")
@@ -73,7 +79,8 @@ class SharedGitSettings:
                 entries.append((key, value))
             if key in _GIT_PATH_KEYS and value.startswith(("~", os.sep)):
                 self._named_files.append(value)
-        write_atomically(self._path, "".join(_git_entry(*entry) for entry in entries).encode())
+        text = "".join(_git_entry(key, value) for key, value in entries)
+        write_atomically(self._path, text.encode())
 
     def applied(self, launch: Launch, policy: Policy) -> tuple[Launch, Policy]:
         """Return a launch that uses the file, and a policy that opens the files which it names."""
@@ -84,16 +91,19 @@ class SharedGitSettings:
 def _users_git_settings(tree: str) -> list[tuple[str, str]]:
     """Return the keys and values that come from the user's own files and variables."""
     listing = git_output(["config", "--list", "--show-scope", "-z"], tree) or ""
-    fields = listing.split("\0")
+    fields = listing.split("\0")  # by turns, a scope and a key with its value on the next line
     settings = []
     for origin, entry in zip(fields[::2], fields[1::2]):
         key, has_value, value = entry.partition("\n")
+        if not has_value:  # a key that stands alone
+            value = "true"
         if origin in ("global", "command"):
-            settings.append((key, value if has_value else "true"))
+            settings.append((key, value))
     return settings
 
 
 def _git_entry(key: str, value: str) -> str:
+    """Return a setting as the lines of a git config."""
     section, _, name = key.rpartition(".")
     quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     return f'[{section}]\n{name} = "{quoted}"\n'

@@ -15,6 +15,7 @@ from ..config.planted import FOLDER_SETTINGS
 _GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 # Where a git folder keeps those of its linked worktrees and submodules.
 _NESTED_GIT_FOLDERS = ("worktrees/*", "modules/*", "modules/*/*", "modules/*/modules/*")
+# The names of git's hooks, such as `pre-commit` and `commit-msg`.
 _GIT_HOOK_NAME = (
     r"(pre|post|p4)-[a-z-]+|[a-z-]+-msg|update|reference-transaction|push-to-checkout"
     r"|proc-receive|sendemail-validate|fsmonitor-watchman"
@@ -44,15 +45,20 @@ def protected_paths(tree: str) -> list[str]:
     """Return what git would later obey, outside the sandbox. Some may not exist yet."""
     import glob
 
-    links = (os.path.join(folder, ".git") for folder in (tree, working_tree(tree)))
-    paths = [link for link in links if not os.path.isdir(link)]
+    paths = []
+    for folder in (tree, working_tree(tree)):
+        entry = os.path.join(folder, ".git")
+        if not os.path.isdir(entry):  # as a file, it says where git's folder is
+            paths.append(entry)
     for folder in git_folders(tree):
         paths += git_control_paths(folder)
         for pattern in _NESTED_GIT_FOLDERS:
             for head in glob.glob(f"{glob.escape(folder)}/{pattern}/HEAD"):
                 paths += git_control_paths(os.path.dirname(head))
         paths += _named_in_config(folder, _repository_root(tree))
-    hooks = [os.path.join(folder, name) for folder in paths for name in hook_names(folder)]
+    hooks = []
+    for folder in paths:
+        hooks += [os.path.join(folder, name) for name in hook_names(folder)]
     paths += filter(os.path.islink, hooks)  # for the scripts that they lead to
     return sorted({*map(os.path.normpath, paths), *map(os.path.realpath, paths)})
 
@@ -63,22 +69,29 @@ def git_control_paths(git_folder: str) -> list[str]:
 
 
 def hook_names(folder: str) -> list[str]:
-    """Return the names in a folder of hooks that git would run, or that its hooks would."""
+    """Return the names of the hooks in a folder.
+
+    In a folder that is only for hooks, every file counts, since a hook may run the others.
+    """
     names = [name for name in names_in(folder) if not name.endswith(".sample")]
-    if os.path.basename(folder) in ("hooks", "_"):
+    if os.path.basename(folder) in ("hooks", "_"):  # the latter is Husky's
         return names
     return [name for name in names if re.fullmatch(_GIT_HOOK_NAME, name)]
 
 
 def is_git_folder(names: Container[str]) -> bool:
     """Say whether git would take a folder with these names in it for one of its own."""
-    return "HEAD" in names and ("objects" in names or "commondir" in names)
+    if "HEAD" not in names:
+        return False
+    return "objects" in names or "commondir" in names
 
 
 def settings_files(tree: str) -> list[str]:
     """Return where zsmith's settings for a tree may be: in it, and at its repository's root."""
-    folders = {tree, working_tree(tree)}
-    return [os.path.join(folder, name) for folder in folders for name in FOLDER_SETTINGS]
+    paths = []
+    for folder in {tree, working_tree(tree)}:
+        paths += [os.path.join(folder, name) for name in FOLDER_SETTINGS]
+    return paths
 
 
 def _named_in_config(git_folder: str, root: str) -> Iterator[str]:
@@ -92,8 +105,16 @@ def _named_in_config(git_folder: str, root: str) -> Iterator[str]:
 
 def _repository_root(tree: str) -> str:
     """Return the nearest folder at or above `tree` that has a `.git`, or an empty text."""
-    roots = (folder for folder in upwards(tree) if os.path.lexists(os.path.join(folder, ".git")))
-    return next(roots, "")
+    for folder in upwards(tree):
+        if os.path.lexists(os.path.join(folder, ".git")):
+            return folder
+    return ""
+
+
+def _named_git_folder(root: str) -> str:
+    """Return the real path that a `.git` file names, as in `gitdir: ../.git/modules/name`."""
+    named = small_text(root, ".git").removeprefix("gitdir:").strip()
+    return os.path.realpath(os.path.join(root, named))
 
 
 def git_folders(tree: str) -> list[str]:
@@ -102,20 +123,24 @@ def git_folders(tree: str) -> list[str]:
     A `.git` file could name any folder, so git's layout must agree.
     """
     root = _repository_root(tree)
+    if not root or holds_home(root):
+        return []
     entry = os.path.join(root, ".git")
-    if not root or holds_home(root) or os.path.islink(entry):
+    if os.path.islink(entry):
         return []
     if os.path.isdir(entry):
         return [entry]
-    named = small_text(entry).removeprefix("gitdir:").strip()
-    own = os.path.realpath(os.path.join(root, named))
+    own = _named_git_folder(root)
     back_reference = os.path.realpath(os.path.join(own, small_text(own, "gitdir")))
     if back_reference == entry:  # a linked worktree
-        holder, kind = os.path.split(os.path.dirname(own))
-        return [holder] if kind == "worktrees" and small_text(holder, "HEAD") else []
-    modules = (os.path.join(folder, ".git", "modules") for folder in upwards(root))
-    is_submodule = any(is_inside(own, folder) for folder in modules)
-    return [own] if is_submodule else []
+        shared, kind = os.path.split(os.path.dirname(own))
+        if kind == "worktrees" and small_text(shared, "HEAD"):
+            return [shared]
+        return []
+    for folder in upwards(root):
+        if is_inside(own, os.path.join(folder, ".git", "modules")):  # a submodule
+            return [own]
+    return []
 
 
 def own_git_folder(tree: str) -> str:
@@ -126,10 +151,11 @@ def own_git_folder(tree: str) -> str:
     entry = os.path.join(root, ".git")
     if os.path.isdir(entry):
         return entry
-    return os.path.realpath(os.path.join(root, small_text(entry).removeprefix("gitdir:").strip()))
+    return _named_git_folder(root)
 
 
 def is_fleet_worktree(tree: str) -> bool:
+    """Say whether a tree is one of the worktrees that the fleet makes for its sessions."""
     folder = os.path.dirname(_repository_root(tree))
     return bool(git_folders(tree)) and folder == os.path.realpath(home_path("fleet", "worktrees"))
 
@@ -145,4 +171,5 @@ def git_places(tree: str) -> list[str]:
             os.makedirs(folder, exist_ok=True)
     stores = [os.path.join(shared, name) for name in ("objects", "lfs")]
     places = [own_git_folder(tree), *stores, *branches]
-    return [path for path in places if os.path.isdir(path) and os.path.realpath(path) == path]
+    existing = filter(os.path.isdir, places)
+    return [path for path in existing if os.path.realpath(path) == path]  # a link leads anywhere

@@ -1,4 +1,8 @@
-"""Telling cheaply that files have not changed since they were last read."""
+"""Telling cheaply that files have not changed since they were last read.
+
+A file's stamp is its two times, its size and its inode. It is settled once the last change is so
+long ago that the next one must give another stamp.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +24,7 @@ _STATX_BASIC_STATS = 0x7FF
 _STATX_BYTES = 256  # of the kernel's `struct statx`
 _STATX_STAMP = "32x16s48x32s128x"  # in that, the inode with the size, and then the two times
 _STATX_OF_WORKING_FOLDER = -100
+_FOLDER_DIGEST_BYTES = 16
 
 stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
 
@@ -30,8 +35,18 @@ def is_settled(facts: os.stat_result) -> bool:
 
 
 def settled_stamp(facts: os.stat_result) -> tuple[int, ...]:
-    """Return a file's stamp. Until it is settled, that is only a time, which equals no stamp."""
+    """Return a file's stamp if it is settled. Else return only its change time, to match none."""
     return stamp_of(facts) if is_settled(facts) else (facts.st_ctime_ns,)
+
+
+def is_settled_stamp(stamp: tuple[int, ...]) -> bool:
+    """Say whether `settled_stamp` has returned a whole stamp."""
+    return len(stamp) > 1
+
+
+def change_time_in(stamp: tuple[int, ...]) -> int:
+    """Return the change time, which comes first in all that `settled_stamp` returns."""
+    return stamp[0]
 
 
 class FolderStamper:
@@ -46,8 +61,8 @@ class FolderStamper:
 
         self._hash = hashlib.sha256
         self._statx = _working_statx()
-        self._room: Any = None
-        self._results: list[Any] = []  # where in that room each name's result goes
+        self._buffer: Any = None
+        self._results: list[Any] = []  # where in that buffer each name's result goes
 
     def digest(self, folder: str, names: Sequence[str]) -> str:
         """Return the digest, or "" if something cannot be looked at."""
@@ -55,12 +70,13 @@ class FolderStamper:
             stamps = self._by_statx(folder, names) if self._statx else _by_lstat(folder, names)
         except OSError:
             return ""
-        return self._hash(stamps).digest()[:16].hex()
+        return self._hash(stamps).digest()[:_FOLDER_DIGEST_BYTES].hex()
 
     def _by_statx(self, folder: str, names: Sequence[str]) -> bytes:
+        # One call encodes all the names, and `map` keeps the loop over them out of Python.
         encoded = os.fsencode("/".join([".", *names])).split(b"/")
         if len(encoded) > len(self._results):
-            self._make_room(2 * len(encoded))
+            self._allocate(2 * len(encoded))
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             start = itertools.repeat(descriptor)
@@ -70,18 +86,20 @@ class FolderStamper:
                 raise OSError(0, "a name has gone")
         finally:
             os.close(descriptor)
-        return b"".join(struct.unpack_from(_STATX_STAMP * len(encoded), self._room))
+        return b"".join(struct.unpack_from(_STATX_STAMP * len(encoded), self._buffer))
 
-    def _make_room(self, count: int) -> None:
+    def _allocate(self, count: int) -> None:
         import ctypes
 
-        self._room = ctypes.create_string_buffer(count * _STATX_BYTES)
-        self._results = [ctypes.byref(self._room, x * _STATX_BYTES) for x in range(count)]
+        self._buffer = ctypes.create_string_buffer(count * _STATX_BYTES)
+        offsets = range(0, count * _STATX_BYTES, _STATX_BYTES)
+        self._results = [ctypes.byref(self._buffer, offset) for offset in offsets]
 
 
 def _by_lstat(folder: str, names: Sequence[str]) -> bytes:
-    paths = [folder, *(folder + os.sep + name for name in names)]
-    return repr(list(map(stamp_of, map(os.lstat, paths)))).encode()
+    paths = [folder] + [folder + os.sep + name for name in names]
+    stamps = list(map(stamp_of, map(os.lstat, paths)))
+    return repr(stamps).encode()
 
 
 @functools.cache
@@ -92,6 +110,8 @@ def _working_statx() -> Any:
     import ctypes
 
     statx = getattr(ctypes.CDLL(None), "statx", None)
+    if not statx:
+        return None
     result = ctypes.create_string_buffer(_STATX_BYTES)
-    has_failed = not statx or statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
+    has_failed = statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
     return None if has_failed else statx
