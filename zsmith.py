@@ -19523,8 +19523,12 @@ def _request_problem(request: Request) -> str | None:
 # Every address has 16 bytes here. One of IPv4 has this before it.
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
 ANY_ADDRESSES = (bytes(16), IPV4_PREFIX + bytes(4))
-_LISTENING_STATE = b"0A"
+# In /proc/net/tcp, whose rows start like `0: 0100007F:1F90 00000000:0000 0A`.
+_LOCAL_ADDRESS_COLUMN = 1
+_TCP_STATE_COLUMN = 3
 _INODE_COLUMN = 9
+_LISTENING_STATE = b"0A"
+_HEX_DIGITS_OF_A_WORD = 8
 
 
 class TcpListener(Record):
@@ -19540,12 +19544,20 @@ def tcp_listeners(process: int | str = "self") -> Iterator[TcpListener]:
             rows.readline()
             for row in rows:
                 columns = row.split()
-                if columns[3] != _LISTENING_STATE:  # those come first
+                if columns[_TCP_STATE_COLUMN] != _LISTENING_STATE:  # the listeners come first
                     break
-                address, port = columns[1].split(b":")
-                words = [int(address[start : start + 8], 16) for start in range(0, len(address), 8)]
-                packed = prefix + struct.pack(f"={len(words)}I", *words)
+                address, port = columns[_LOCAL_ADDRESS_COLUMN].split(b":")
+                packed = prefix + _packed_address(address)
                 yield TcpListener(packed, int(port, 16), int(columns[_INODE_COLUMN]))
+
+
+def _packed_address(digits: bytes) -> bytes:
+    """Return an address that /proc prints as 32-bit words, each in the machine's byte order."""
+    packed = b""
+    for start in range(0, len(digits), _HEX_DIGITS_OF_A_WORD):
+        word = int(digits[start : start + _HEX_DIGITS_OF_A_WORD], 16)
+        packed += struct.pack("=I", word)
+    return packed
 
 
 def parents_of_processes() -> dict[int, int]:
@@ -19553,9 +19565,10 @@ def parents_of_processes() -> dict[int, int]:
     parents = {}
     for process in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:
-            after_name = file.read().rpartition(b")")[2].split()  # its state, its parent, ...
-            if after_name:
-                parents[int(process)] = int(after_name[1])
+            _, _, after_name = file.read().rpartition(b")")  # `12 (name) S 1 ...`
+            fields = after_name.split()  # its state, its parent, and more
+            if fields:
+                parents[int(process)] = int(fields[1])
     return parents
 
 
@@ -19564,11 +19577,12 @@ def sockets_under(ancestor: int) -> set[int]:
     parents = parents_of_processes()
     family = [ancestor]
     inodes = set()
-    for process in family:
+    for process in family:  # which grows meanwhile
         family += [child for child, parent in parents.items() if parent == process]
         for descriptor in names_in(f"/proc/{process}/fd"):
             with contextlib.suppress(OSError):
-                kind, _, number = os.readlink(f"/proc/{process}/fd/{descriptor}").partition(":[")
+                target = os.readlink(f"/proc/{process}/fd/{descriptor}")  # `socket:[1234]`
+                kind, _, number = target.partition(":[")
                 if kind == "socket":
                     inodes.add(int(number.removesuffix("]")))
     return inodes
@@ -19577,7 +19591,7 @@ def sockets_under(ancestor: int) -> set[int]:
 class OwnServers:
     """The sockets on which one conversation's commands have listened.
 
-    They are kept in a file without a name. Each command's supervisor inherits it, and no command.
+    They are kept in a file without a name. Each supervisor inherits it, but no command does.
     """
 
     def __init__(self) -> None:
@@ -19592,7 +19606,8 @@ class OwnServers:
         os.write(self.descriptor, b" %d " % inode)
 
     def has(self, inode: int) -> bool:
-        return b" %d " % inode in os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
+        size = os.fstat(self.descriptor).st_size
+        return b" %d " % inode in os.pread(self.descriptor, size, 0)
 
     def close(self) -> None:
         self._file.close()
@@ -19811,12 +19826,14 @@ _SIGNS_OF_A_PROJECT = (".git", ".env")
 def toolchain_places(is_wanted: Callable[[str], bool]) -> Iterator[str]:
     """Yield the toolchains' paths that exist, and for which `is_wanted` holds at that moment."""
     for path in _candidates(is_wanted):
-        is_there = os.path.isabs(path) and os.path.exists(path)
-        if is_there and is_wanted(path) and not holds_home(os.path.realpath(path)):
+        if not os.path.isabs(path) or not os.path.exists(path):
+            continue
+        if is_wanted(path) and not holds_home(os.path.realpath(path)):
             yield path
 
 
 def _candidates(is_wanted: Callable[[str], bool]) -> Iterator[str]:
+    """Yield every path that may belong to a toolchain, whether it exists or not."""
     yield from _named_within(_TOOLCHAIN_FOLDERS)
     for path in _named_within(_TOOLCHAIN_SETTINGS):
         if not re.search(_LOGIN_IN_SETTINGS, small_text(path)):
@@ -19832,6 +19849,7 @@ def _candidates(is_wanted: Callable[[str], bool]) -> Iterator[str]:
 
 
 def _named_within(table: dict[tuple[str, str], str]) -> Iterator[str]:
+    """Yield the full path of each name in one of the tables above."""
     for (variable, usual), names in table.items():
         folder = absolute_path(os.environ.get(variable) or usual)
         yield from (os.path.join(folder, name) for name in names.split())
@@ -19842,9 +19860,10 @@ def _installation_of(programs: str) -> str:
     parent, name = os.path.split(os.path.normpath(programs))
     if name == "shims":  # of a version manager, which lies around them
         return parent
-    holds = set(names_in(parent))
-    is_installation = name == "bin" and "lib" in holds and holds.isdisjoint(_SIGNS_OF_A_PROJECT)
-    if is_installation and os.path.basename(parent) != ".local":  # which has everyone's data
+    if name != "bin" or os.path.basename(parent) == ".local":  # which has every program's data
+        return programs
+    beside = set(names_in(parent))
+    if "lib" in beside and beside.isdisjoint(_SIGNS_OF_A_PROJECT):
         return parent
     return programs
 
@@ -19853,7 +19872,8 @@ def _linked_programs(folder: str, is_wanted: Callable[[str], bool]) -> Iterator[
     """Yield where the links in a folder of programs lead, each with its installation."""
     for name in names_in(folder):
         path = os.path.join(folder, name)
-        if os.path.islink(path) and os.path.isfile(path) and is_wanted(path):
+        is_linked_program = os.path.islink(path) and os.path.isfile(path)
+        if is_linked_program and is_wanted(path):
             programs = os.path.dirname(os.path.realpath(path))
             installation = _installation_of(programs)
             yield path if installation == programs else installation
@@ -19883,17 +19903,21 @@ Library/Safari Library/Mail Library/Messages Library/Containers/com.apple.Safari
 # In macOS's ~/Library/Application Support.
 _BROWSER_PROFILES = ("Google", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc")
 OTHER_AGENTS_FOLDERS = (".codex", ".agents", ".claude")  # they keep skills there
-_PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
+_PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"  # such as `.env` or `keys/*.pem`
 
 
 class Policy(Record):
     """What a confined command may reach.
 
-    `places` maps real paths to "write", "read" or "hide". The deepest one that fits decides, and
-    anything else can be read. `links` are the symbolic links on the ways to them, with their
-    targets. `display` opens the sockets of a desktop session. Without a `network`, a command has a
-    loopback of its own, or the one that `network_entrance` leads to. Under Landlock it shares the
-    machine's, and reaches only its `own_servers` there. A folder `tmp` stands in for /tmp.
+    Attributes:
+        places: Maps real paths to "write", "read" or "hide". The deepest one that fits decides,
+            and anything else can be read.
+        network: Whether it has the machine's network. If not, it has a loopback of its own.
+        display: Whether it can reach the sockets of a desktop session.
+        network_entrance: The command line that leads to a shared loopback, in place of its own.
+        links: The symbolic links on the ways to the places, with their targets.
+        own_servers: Under Landlock it shares the machine's loopback, and reaches only these there.
+        tmp: A folder that stands in for /tmp.
     """
 
     places: dict[str, str]
@@ -19916,8 +19940,10 @@ class Policy(Record):
         return "read"
 
     def outside_path(self, path: str) -> str:
-        """Return where the file lies that a command finds at a real path."""
-        if not (self.tmp and is_inside(path, "/tmp") and self.access_to(path) == "hide"):
+        """Return where a file that a command finds at a real path lies outside the sandbox."""
+        if not self.tmp or not is_inside(path, "/tmp"):
+            return path
+        if self.access_to(path) != "hide":  # then the command sees the real one
             return path
         private = self.tmp + path.removeprefix("/tmp")
         return private if os.path.lexists(private) else path
@@ -19927,8 +19953,10 @@ class Policy(Record):
 
     def folders_that_must_stay(self) -> list[str]:
         """List the writable folders above protected places, which a rename would set free."""
-        protected = [path for path, access in self.in_order() if access != "write"]
-        above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
+        above: set[str] = set()
+        for path, access in self.places.items():
+            if access != "write":
+                above.update(upwards(os.path.dirname(path)))
         return sorted(folder for folder in above if self.access_to(folder) == "write")
 
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
@@ -19969,8 +19997,11 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
 
     The folder's repository can be written, but not what that would run.
     """
-    project = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
-    own = [working_tree(tree), *git_places(tree)] if project else []
+    project = []
+    own = []
+    if not holds_home(tree):
+        project = [working_tree(tree), *git_folders(tree)]
+        own = [working_tree(tree), *git_places(tree)]
     writable = [*own, *more, *_named_places(config, "confine.writable")]
     policy = _project_policy(config, project, tree).plus("write", writable)
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
@@ -19999,17 +20030,29 @@ def hidden_by_name(config: Config, tree: str = "") -> list[str]:
 
 
 def _project_policy(config: Config, project: Sequence[str], tree: str = "") -> Policy:
-    top = [os.sep + name for name in names_in(os.sep) if not re.fullmatch(_SYSTEM_FOLDER, name)]
-    private = [path for path in top if os.path.isdir(path) and not os.path.islink(path)]
-    private += [path for path in _PEOPLES_FOLDERS if absolute_path(path) != os.sep]
+    """Return a policy that hides people's files, except the project, skills and named places."""
+    private = _private_folders()
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
     shared += [f"~/{name}/skills" for name in OTHER_AGENTS_FOLDERS]
-    shared += [
-        path for path in config.items("skills.directories") if path.startswith(("~", os.sep))
-    ]
+    for path in config.items("skills.directories"):
+        if path.startswith(("~", os.sep)):
+            shared.append(path)
     policy = Policy({}).plus("hide", private).plus("read", project)
     policy = policy.plus("hide", hidden_by_name(config, tree))
     return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
+
+
+def _private_folders() -> list[str]:
+    """Return the folders that may hold people's files, and not the system's."""
+    folders = []
+    for name in names_in(os.sep):
+        if re.fullmatch(_SYSTEM_FOLDER, name):
+            continue
+        path = os.sep + name
+        if os.path.isdir(path) and not os.path.islink(path):
+            folders.append(path)
+    folders += [path for path in _PEOPLES_FOLDERS if absolute_path(path) != os.sep]
+    return folders
 
 
 def _with_toolchains(policy: Policy, config: Config, project: Sequence[str]) -> Policy:
@@ -20017,13 +20060,17 @@ def _with_toolchains(policy: Policy, config: Config, project: Sequence[str]) -> 
     hidden = hidden_by_name(config)
 
     def is_wanted(path: str) -> bool:
+        """Say whether a path may be opened, and is not within reach already."""
         real = os.path.realpath(path)
         links = _links_on_the_way(path)
-        if any(is_inside(step, place) for step in (real, *links) for place in project):
-            return False
+        for step in (real, *links):
+            if any(is_inside(step, place) for place in project):
+                return False
         if any(is_inside(real, place) for place in hidden):
             return False
-        return policy.access_to(real) == "hide" or not links.keys() <= policy.links.keys()
+        if policy.access_to(real) == "hide":
+            return True
+        return any(link not in policy.links for link in links)
 
     for path in toolchain_places(is_wanted):
         policy = policy.plus("read", [path])
@@ -20037,7 +20084,9 @@ def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:
     A relative one starts at the working folder, and at `tree` too if that is given.
     """
     for entry in config.items(key):
-        found = [path for start in {"", tree} for path in _existing_paths(entry, start)]
+        found = []
+        for start in {"", tree}:
+            found += _existing_paths(entry, start)
         if not found and not re.fullmatch(_PLAIN_RELATIVE_PATH, entry):
             CONSOLE.warn_once(
                 f"{key} lists {entry}, which names no file or folder. Separate paths by commas, "
@@ -20047,6 +20096,7 @@ def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:
 
 
 def _existing_paths(entry: str, start: str) -> list[str]:
+    """Return the path that an entry names as it stands, or else those that fit it as a pattern."""
     import glob
 
     literal = os.path.join(start, os.path.expanduser(entry))
@@ -20072,7 +20122,12 @@ _LET_THE_CALL_GO_ON = 1
 
 
 class SupervisedCall:
-    """One system call, whose caller waits. What is opened for it is closed with `opened`."""
+    """One system call, whose caller waits for the answer.
+
+    Attributes:
+        folder: The caller's folder in /proc.
+        arguments: The values of the call's six registers.
+    """
 
     def __init__(self, thread: int, arguments: list[int], opened: contextlib.ExitStack) -> None:
         self.folder = f"/proc/{thread}"
@@ -20080,6 +20135,7 @@ class SupervisedCall:
         self._opened = opened
 
     def held(self, descriptor: int) -> int:
+        """Return a descriptor, and have it closed once the call is handled."""
         self._opened.callback(os.close, descriptor)
         return descriptor
 
@@ -20100,7 +20156,7 @@ CallHandler = Callable[[SupervisedCall], object]
 
 
 class CallSupervisor:
-    """Answers one command's calls. `handlers` has one for each call's number."""
+    """Answers one command's system calls, each by the handler that has its number."""
 
     def __init__(self, handlers: Mapping[int, CallHandler]) -> None:
         import fcntl
@@ -20119,9 +20175,8 @@ class CallSupervisor:
             _thread.start_new_thread(self._answer, (listener, notification))  # `connect` may wait
 
     def _answer(self, listener: int, notification: bytearray) -> None:
-        call_id, thread, _, number, _, _, *arguments = struct.unpack(
-            _NOTIFICATION_LAYOUT, notification
-        )
+        fields = struct.unpack(_NOTIFICATION_LAYOUT, notification)
+        call_id, thread, _, number, _, _, *arguments = fields
         error = 0
         flags = 0
         try:
@@ -20154,16 +20209,18 @@ _AT_WORKING_FOLDER = -100
 _AT_NO_FOLLOW = 0x100
 _AT_EMPTY_PATH = 0x1000
 _LONGEST_PATH = 4096
+_PERMISSION_BITS = 0o7777
+# `/proc/self/...` and `/dev/fd/...` mean the caller's own, and would lead to the supervisor's.
 _PATH_OF_ITSELF = r"^/proc/(self|thread-self)(?=/)|^/dev(?=/fd/)"
 
 
 class AttributeCall(Record):
-    """One system call.
+    """Describes one of the system calls that change a file's attributes.
 
     Attributes:
-        change: "mode", "owner", or the type in which it gives times.
-        arguments: What each is: "folder", "file", "path", "link" (a path that is not followed),
-            "value" or "flags".
+        change: "mode", "owner", or the C type in which it gives times.
+        arguments: A word for the role of each: "folder" or "file" (descriptors), "path", "link" (a
+            path that is not followed), "value" or "flags".
     """
 
     change: str
@@ -20204,7 +20261,7 @@ ATTRIBUTE_CALLS = {
 
 
 class AttributeChanges:
-    """Makes one command's changes. `handlers` has one for each call's number."""
+    """Changes attributes on one command's behalf. `handlers` has a function for each call."""
 
     def __init__(self, policy: Policy) -> None:
         import ctypes
@@ -20218,15 +20275,17 @@ class AttributeChanges:
         }
 
     def _perform(self, kind: AttributeCall, call: SupervisedCall) -> None:
+        """Make one call's change. Raises OSError, also if the command may not write there."""
         roles = kind.arguments.split()
         values = [argument for role, argument in zip(roles, call.arguments) if role == "value"]
+        descriptor = _opened_target(call, dict(zip(roles, call.arguments)))
         # This path leads to the very file that was opened, also if that is a link.
-        file = f"/proc/self/fd/{_opened_target(call, dict(zip(roles, call.arguments)))}"
+        file = f"/proc/self/fd/{descriptor}"
         real = os.readlink(file)
         if not any(is_inside(real, place) for place in self._writable):
             raise OSError(errno.EPERM, "outside the writable places")
         if kind.change == "mode":
-            os.chmod(file, values[0] & 0o7777)
+            os.chmod(file, values[0] & _PERMISSION_BITS)
         elif kind.change == "owner":
             os.chown(file, *map(as_c_int, values))
         else:
@@ -20238,19 +20297,26 @@ class AttributeChanges:
 def _opened_target(call: SupervisedCall, arguments: dict[str, int]) -> int:
     """Return a descriptor of the file that a call's arguments name."""
     only_path = getattr(os, "O_PATH", 0)
-    number = as_c_int(arguments.get("file", arguments.get("folder", _AT_WORKING_FOLDER)))
-    start = "cwd" if number == _AT_WORKING_FOLDER else f"fd/{number}"
+    number = _AT_WORKING_FOLDER
+    if "file" in arguments:
+        number = as_c_int(arguments["file"])
+    elif "folder" in arguments:
+        number = as_c_int(arguments["folder"])
+    start = f"{call.folder}/cwd" if number == _AT_WORKING_FOLDER else f"{call.folder}/fd/{number}"
     address = arguments.get("path") or arguments.get("link")
+    if not address:
+        return call.open(start, only_path)
+    encoded, _, _ = call.read(address, _LONGEST_PATH).partition(b"\0")
+    path = os.fsdecode(encoded)
     flags = arguments.get("flags", 0)
-    path = os.fsdecode(call.read(address, _LONGEST_PATH).partition(b"\0")[0]) if address else ""
-    if not address or (not path and flags & _AT_EMPTY_PATH):
-        return call.open(f"{call.folder}/{start}", only_path)
+    if not path and flags & _AT_EMPTY_PATH:
+        return call.open(start, only_path)
     how = only_path
     if "link" in arguments or flags & _AT_NO_FOLLOW:
         how |= os.O_NOFOLLOW
     if os.path.isabs(path):
         return call.open(re.sub(_PATH_OF_ITSELF, call.folder, path), how)
-    return call.open(path, how, call.open(f"{call.folder}/{start}", only_path))
+    return call.open(path, how, call.open(start, only_path))
 
 
 def _times_at(call: SupervisedCall, address: int, layout: str) -> bytes | None:
@@ -20260,10 +20326,11 @@ def _times_at(call: SupervisedCall, address: int, layout: str) -> bytes | None:
     if layout == "utimbuf":
         accessed, modified = struct.unpack("=2q", call.read(address, 16))
         return struct.pack("=4q", accessed, 0, modified, 0)
-    times = list(struct.unpack("=4q", call.read(address, 32)))
+    accessed, accessed_part, modified, modified_part = struct.unpack("=4q", call.read(address, 32))
     if layout == "timeval":
-        times[1::2] = [microseconds * 1000 for microseconds in times[1::2]]
-    return struct.pack("=4q", *times)
+        accessed_part *= 1000  # from microseconds to nanoseconds
+        modified_part *= 1000
+    return struct.pack("=4q", accessed, accessed_part, modified, modified_part)
 
 
 # ======================================== confine/copies.py
@@ -21392,15 +21459,20 @@ _SET_PARENT_DEATH_SIGNAL = 1
 _SET_CHILD_SUBREAPER = 36
 
 _KEEPER_GRACE_SECONDS = 0.5  # less than zsmith waits before it kills the keeper too
-_EXIT_CODE_OF_SIGNALS = 128
+_EXIT_CODE_OF_SIGNALS = 128  # plus the signal's number, as in a shell
 
 
 class Keeper:
-    """Called between fork and exec, it forks again, and returns only in the new child.
+    """Puts a process of ours, the keeper, between zsmith and a command.
 
-    The process that stays behind adopts every orphan of the command, even one in another session.
-    It kills them all when the command ends, when it is told to, or when zsmith dies. Meanwhile it
-    has `serve` answer the command's seccomp listener, and keeps the `needed` descriptors for that.
+    Called between fork and exec, it forks again, and returns only in the new child. The keeper
+    stays behind, and adopts every orphan of the command, even one in another session. It kills
+    them all when the command ends, when it is told to, or when zsmith dies.
+
+    Args:
+        prctl: Calls `prctl` with an option and its value.
+        serve: Answers the command's seccomp listener. It runs on a thread of the keeper.
+        needed: The descriptors that `serve` needs. The keeper closes all others.
     """
 
     def __init__(
@@ -21446,10 +21518,12 @@ class Keeper:
                 os.close(listener)
 
     def _keep(self, command: int) -> NoReturn:
+        """Be the keeper of a command's process, and exit with its code."""
         code = 1
         try:
             kept = {self._keepers_end.fileno(), *self._needed}
-            for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - kept:
+            inherited = {int(name) for name in os.listdir("/proc/self/fd")}
+            for descriptor in inherited - kept:
                 with contextlib.suppress(OSError):  # that of the listing itself is gone
                     os.close(descriptor)
             _thread.start_new_thread(self._serve_listener, ())
@@ -21459,7 +21533,10 @@ class Keeper:
             os._exit(code)
 
     def _wait_for(self, command: int) -> int:
-        """Reap children until the command has ended or has to, and return its exit code."""
+        """Reap children until the command has ended or must be killed. Return its exit code.
+
+        SIGHUP ends the wait at once, and SIGTERM after a time of grace.
+        """
         signal = self._signal
         awaited = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP}
         deadline = None
@@ -21484,7 +21561,8 @@ class Keeper:
         """Kill the children, then theirs as they are adopted, until none is left."""
         with contextlib.suppress(ChildProcessError):
             while True:
-                if not os.waitpid(-1, os.WNOHANG)[0]:
+                reaped, _ = os.waitpid(-1, os.WNOHANG)
+                if not reaped:
                     for child in _own_children():
                         os.kill(child, self._signal.SIGKILL)
 
@@ -21515,12 +21593,13 @@ _LONGEST_OPTION = 16
 _LONGEST_ADDRESS = 128
 _LOOPBACK_DEVICE = b"lo\0"
 _IPV6_LOOPBACK = bytes(15) + b"\1"
+_IPV4_LOOPBACK_START = IPV4_PREFIX + b"\x7f"  # 127.x.x.x
 
 
 class SocketCalls:
-    """Makes one command's calls. `handlers` has one for each call's number.
+    """Binds, listens and connects on one command's behalf. `handlers` has a function for each.
 
-    A command that has the `network` makes its own, and its servers are only noted.
+    A command that has the `network` makes these calls itself, and its servers are only noted.
     """
 
     def __init__(self, own_servers: OwnServers, network: bool) -> None:
@@ -21531,8 +21610,10 @@ class SocketCalls:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._process_id = re.compile(r"(?m)^Tgid:\s*(\d+)")
         bind, connect, listen = _SOCKET_CALLS[os.uname().machine]
-        self.handlers: dict[int, CallHandler] = {listen: self._note_server}
-        if not network:
+        self.handlers: dict[int, CallHandler]
+        if network:
+            self.handlers = {listen: self._note_server}
+        else:
             self.handlers = {bind: self._bind, connect: self._connect, listen: self._listen}
 
     def _note_server(self, call: SupervisedCall) -> None:
@@ -21548,7 +21629,7 @@ class SocketCalls:
         self._call(self._libc.bind, socket, address, len(address))
 
     def _listen(self, call: SupervisedCall) -> None:
-        """This is never left to the kernel, which would bind an unbound socket to every device."""
+        """Listen for the command. The kernel would bind an unbound socket to every device."""
         socket = self._socket_of(call)
         if self._tie_to_loopback(socket):
             self._own_servers.add(os.fstat(socket).st_ino)
@@ -21559,20 +21640,24 @@ class SocketCalls:
         if not self._tie_to_loopback(socket):
             raise LeftToTheKernel
         address = _address_in(call)
-        self._refuse_other_servers(*_host_and_port(address))
+        host, port = _host_and_port(address)
+        self._refuse_other_servers(host, port)
         self._call(self._libc.connect, socket, address, len(address))
 
     def _refuse_other_servers(self, host: bytes, port: int) -> None:
-        """Raise the error that a loopback of its own would give."""
+        """Raise OSError unless every server at an address is a command's own.
+
+        The error is the one that a private loopback would give.
+        """
         is_any = host in ANY_ADDRESSES  # which stands for some address of this machine
-        if not (is_any or host == _IPV6_LOOPBACK or host.startswith(IPV4_PREFIX + b"\x7f")):
+        is_loopback = host == _IPV6_LOOPBACK or host.startswith(_IPV4_LOOPBACK_START)
+        if not (is_any or is_loopback):
             raise OSError(errno.ENETUNREACH, "not on the loopback")
-        fitting = [
-            listener
-            for listener in tcp_listeners()
-            if listener.port == port and (is_any or listener.address in (host, *ANY_ADDRESSES))
-        ]
-        if not (fitting and all(self._own_servers.has(each.inode) for each in fitting)):
+        fitting = [each for each in tcp_listeners() if each.port == port]
+        if not is_any:
+            fitting = [each for each in fitting if each.address in (host, *ANY_ADDRESSES)]
+        are_all_own = all(self._own_servers.has(each.inode) for each in fitting)
+        if not fitting or not are_all_own:
             raise OSError(errno.ECONNREFUSED, "no server of its own")
 
     def _socket_of(self, call: SupervisedCall) -> int:
@@ -21584,13 +21669,12 @@ class SocketCalls:
         return call.held(self._system_call(_PIDFD_GETFD, handle, as_c_int(call.arguments[0]), 0))
 
     def _tie_to_loopback(self, socket: int) -> bool:
-        """Say whether a socket is one of the internet's. That then uses no other device, ever."""
+        """Tie an IP socket to the loopback device for good. Return False for any other socket."""
         (domain,) = struct.unpack("=i", self._option(socket, _SO_DOMAIN))
         if domain not in (AF_INET, AF_INET6):
             return False
         if self._option(socket, _SO_BINDTODEVICE) != _LOOPBACK_DEVICE:
-            device = _LOOPBACK_DEVICE, len(_LOOPBACK_DEVICE)
-            self._call(self._libc.setsockopt, socket, _SOL_SOCKET, _SO_BINDTODEVICE, *device)
+            self._set_option(socket, _SO_BINDTODEVICE, _LOOPBACK_DEVICE)
         return True
 
     def _option(self, socket: int, option: int) -> bytes:
@@ -21599,6 +21683,9 @@ class SocketCalls:
         size = ctypes.c_uint(_LONGEST_OPTION)
         self._call(self._libc.getsockopt, socket, _SOL_SOCKET, option, value, ctypes.byref(size))
         return bytes(value)[: size.value]
+
+    def _set_option(self, socket: int, option: int, value: bytes) -> None:
+        self._call(self._libc.setsockopt, socket, _SOL_SOCKET, option, value, len(value))
 
     def _system_call(self, *arguments: int) -> int:
         return self._call(self._libc.syscall, *map(self._ctypes.c_long, arguments))
@@ -21611,6 +21698,7 @@ class SocketCalls:
 
 
 def _address_in(call: SupervisedCall) -> bytes:
+    """Return a copy of the address that a `bind` or a `connect` points to."""
     _, place, size, *_ = call.arguments
     if not 0 < as_c_int(size) <= _LONGEST_ADDRESS:
         raise OSError(errno.EINVAL, "no address has that size")
@@ -21618,7 +21706,7 @@ def _address_in(call: SupervisedCall) -> bytes:
 
 
 def _host_and_port(address: bytes) -> tuple[bytes, int]:
-    """Read a `sockaddr_in` or a `sockaddr_in6`."""
+    """Read a `sockaddr_in` or a `sockaddr_in6`. Either host has 16 bytes, as in `TcpListener`."""
     (family,) = struct.unpack_from("=H", address)
     if family == AF_INET:
         port, host = struct.unpack_from("!2xH4s", address)
@@ -21692,7 +21780,7 @@ def seccomp_program(network: str, local_sockets: bool, supervised: Iterable[int]
     """Return the filter as BPF code.
 
     Args:
-        network: Which of its sockets are allowed: "all", "tcp" or "none".
+        network: Which network sockets are allowed: "all", "tcp" or "none".
         local_sockets: Whether Unix sockets are allowed.
         supervised: The numbers of the calls that go to the supervisor.
     """
@@ -21721,17 +21809,20 @@ def seccomp_program(network: str, local_sockets: bool, supervised: Iterable[int]
         *_when(pair_call, *by_type),
         *_when(ioctl_call, *by_request),
         *_when_any(supervised, _ASK_SUPERVISOR),
-        *(_without_fast_open(machine) if network == "tcp" else ()),
-        *_when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED),
-        _PASS_CALL,
     ]
+    if network == "tcp":
+        program += _without_fast_open(machine)
+    program += _when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED)
+    program.append(_PASS_CALL)
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
 
 
 def _other_families(network: str) -> list[Instruction]:
     """Return the instructions that judge a new socket, with its family loaded."""
+    if network == "all":
+        return [_PASS_CALL]
     if network != "tcp":
-        return [_PASS_CALL if network == "all" else _FAIL_CALL]
+        return [_FAIL_CALL]
     by_protocol = [_argument(2), *_when_any(_TCP_PROTOCOLS, _PASS_CALL), _FAIL_CALL]
     only_tcp = [
         _argument(1),
@@ -21749,6 +21840,7 @@ def _other_families(network: str) -> list[Instruction]:
 
 
 def _without_fast_open(machine: str) -> list[Instruction]:
+    """Return the instructions that refuse to send with MSG_FASTOPEN."""
     by_flags = [(_BPF_IF_ANY_BIT, 0, 1, _MSG_FASTOPEN), _FAIL_CALL, _PASS_CALL]
     instructions = []
     for call, place in _SENDING_CALLS[machine].items():
@@ -21768,7 +21860,10 @@ def _when(value: int, *then: Instruction) -> list[Instruction]:
 
 def _when_any(values: Iterable[int], verdict: Instruction) -> list[Instruction]:
     """Return instructions that give a verdict if the loaded word is one of `values`."""
-    return [instruction for value in values for instruction in _when(value, verdict)]
+    instructions = []
+    for value in values:
+        instructions += _when(value, verdict)
+    return instructions
 
 
 # ======================================== confine/landlock.py
@@ -21781,6 +21876,7 @@ _ADD_RULE = 445
 _RESTRICT_SELF = 446
 _ASK_LANDLOCK_VERSION = 1
 _RULE_PATH_BENEATH = 1
+_RULESET_LAYOUT = "=QQQ"  # the rights to files and to ports that it restricts, and its scopes
 
 # For prctl.
 _SET_NO_NEW_PRIVILEGES = 38
@@ -21831,17 +21927,16 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE
     if guards_sockets:
         handled |= _MAY_CONNECT
-    scopes = 0
-    if version >= _WITH_SCOPES:
-        scopes = _SCOPE_SIGNALS
-        if not policy.display:
-            scopes |= _SCOPE_ABSTRACT_SOCKETS
-    network = "all" if policy.network else "none"
-    ports = 0
-    if policy.own_servers and not policy.network:
+    network = "none"
+    handled_ports = 0
+    if policy.network:
+        network = "all"
+    elif policy.own_servers:
         network = "tcp"
-        ports = _MAY_BIND_AND_CONNECT_TCP  # refused on every port: the supervisor does both
-    ruleset = struct.pack("=QQQ", handled, ports, scopes)
+        handled_ports = _MAY_BIND_AND_CONNECT_TCP  # refused on every port: the supervisor does both
+    ruleset = struct.pack(
+        _RULESET_LAYOUT, handled, handled_ports, _landlock_scopes(version, policy)
+    )
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
     _refuse_holes(policy)
     with_devices = policy.plus("hide", ["/dev"]).plus("write", devices)
@@ -21849,12 +21944,22 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     handlers = AttributeChanges(policy).handlers
     if policy.own_servers:
         handlers.update(SocketCalls(policy.own_servers, policy.network).handlers)
-    program = seccomp_program(network, guards_sockets or policy.display, handlers)
+    allows_unix_sockets = guards_sockets or policy.display
+    program = seccomp_program(network, allows_unix_sockets, handlers)
     return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, handlers, policy))
 
 
+def _landlock_scopes(version: int, policy: Policy) -> int:
+    """Return the kinds of contact that are limited to the processes in the sandbox."""
+    if version < _WITH_SCOPES:
+        return 0
+    if policy.display:
+        return _SCOPE_SIGNALS
+    return _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS
+
+
 def abstract_socket_guard() -> Callable[[], None] | None:
-    """Return what keeps a new process from others' abstract sockets, if this kernel can.
+    """Return a function that cuts its process off from others' abstract sockets, if Landlock can.
 
     Those belong to a network and not to a folder, and the desktop's X server listens on one.
     """
@@ -21862,8 +21967,9 @@ def abstract_socket_guard() -> Callable[[], None] | None:
 
     if landlock_version() < _WITH_SCOPES:
         return None
-    ruleset = struct.pack("=QQQ", 0, 0, _SCOPE_ABSTRACT_SOCKETS)
-    system_call, prctl = _libc().syscall, _libc().prctl
+    ruleset = struct.pack(_RULESET_LAYOUT, 0, 0, _SCOPE_ABSTRACT_SOCKETS)
+    system_call = _libc().syscall
+    prctl = _libc().prctl
     zero = ctypes.c_ulong(0)
 
     def guard() -> None:
@@ -21977,13 +22083,17 @@ class _SelfRestriction:
         self._install_filter()
 
     def _install_filter(self) -> None:
-        call = self._syscall, _SECCOMP_CALL[os.uname().machine], _SECCOMP_SET_FILTER
+        """Install the seccomp filter, and give its listener to the keeper."""
         try:
-            listener = self._call(*call, _WITH_LISTENER, self._filter)
+            listener = self._set_filter(_WITH_LISTENER)
         except OSError:  # a sandbox around us has the only one. Then no attribute can be changed
-            self._call(*call, 0, self._filter)
+            self._set_filter(0)
         else:
             self._keeper.hand_over(listener)
+
+    def _set_filter(self, flags: int) -> int:
+        seccomp = _SECCOMP_CALL[os.uname().machine]
+        return self._call(self._syscall, seccomp, _SECCOMP_SET_FILTER, flags, self._filter)
 
     def _drop_capabilities(self) -> None:
         """Drop all but CAP_DAC_OVERRIDE, which root needs for a tree that another user owns."""
@@ -22010,6 +22120,7 @@ class _SelfRestriction:
 _SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Of /run, which is full of services' sockets, only these stay.
 _KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system")
+# Runs its arguments, without ignoring the signals that the shell outside and Python ignore.
 _WITH_USUAL_SIGNALS = """import os, signal as s, sys
 for number in s.SIGINT, s.SIGQUIT, s.SIGPIPE, s.SIGXFSZ: s.signal(number, s.SIG_DFL)
 os.execvp(sys.argv[1], sys.argv[1:])"""
@@ -22036,9 +22147,8 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
     sockets = list(_bound_sockets())
-    options += _mounts(
-        policy if policy.display else _without_sockets(policy, sockets), launch.folder
-    )
+    mounted = policy if policy.display else _without_sockets(policy, sockets)
+    options += _mounts(mounted, launch.folder)
     if launch.folder:
         options += ["--chdir", launch.folder]
     outside = [*policy.network_entrance, program, *options, "--"]
@@ -22049,25 +22159,26 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
 
     def renewed(said: str) -> Launch | None:
         """Return a new launch if bwrap ran nothing: it cannot cover a socket that has just gone."""
-        is_stale = any(f" {path}: " in said and not os.path.exists(path) for path in sockets)
-        if is_stale and said.startswith("bwrap:"):
-            return under_bubblewrap(launch, policy)
+        if not said.startswith("bwrap:"):
+            return None
+        for path in sockets:
+            if f" {path}: " in said and not os.path.exists(path):
+                return under_bubblewrap(launch, policy)
         return None
 
     confined = launch._replace(command=[*outside, *inside], renewed=renewed)
     is_setuid = os.stat(program).st_mode & stat.S_ISUID  # which the guard would undo
-    if policy.network and not (policy.display or is_setuid):
+    must_guard_sockets = policy.network and not policy.display
+    if must_guard_sockets and not is_setuid:
         return confined._replace(prepare=abstract_socket_guard())
     return confined
 
 
 def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
     """Yield the bwrap options that mount the policy's places, and the folder to start in."""
-    # A mount point cannot be renamed. Outside git's folder, that would cost more than it saves.
-    in_git = [path for path in policy.folders_that_must_stay() if ".git" in path.split(os.sep)]
-    policy = policy._replace(places={**policy.places, **dict.fromkeys(in_git, "write")})
+    policy = _with_git_folders_pinned(policy)
     places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
-    places = [place for place in places if _needs_a_mount(*place, policy)]
+    places = [(path, access) for path, access in places if _needs_a_mount(path, access, policy)]
     own_tmp = _own_tmp(policy)
     if own_tmp:
         yield from ("--bind", own_tmp, "/tmp")
@@ -22091,10 +22202,24 @@ def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
             yield from ("--remount-ro", path)
 
 
+def _with_git_folders_pinned(policy: Policy) -> Policy:
+    """Make a place of each folder above git's protected files, since a mount cannot be renamed.
+
+    Outside git's folder, that would cost more than it saves.
+    """
+    places = dict(policy.places)
+    for folder in policy.folders_that_must_stay():
+        if ".git" in folder.split(os.sep):
+            places[folder] = "write"
+    return policy._replace(places=places)
+
+
 def _own_tmp(policy: Policy) -> str:
     """Return the folder that takes the place of /tmp, if all of the real one can be given up."""
     has_link = any(os.path.dirname(link) == "/tmp" for link in policy.links)
-    return policy.tmp if policy.places.get("/tmp") == "hide" and not has_link else ""
+    if has_link or policy.places.get("/tmp") != "hide":
+        return ""
+    return policy.tmp
 
 
 def _within_own_tmp(
@@ -22108,7 +22233,7 @@ def _within_own_tmp(
     del mounts["/tmp"]
     for path in [*mounts, *other_paths]:
         if path.startswith("/tmp/"):
-            name = path.split("/")[2]
+            name, _, _ = path.removeprefix("/tmp/").partition("/")
             mounts.setdefault(f"/tmp/{name}", "hide")
             if os.path.islink(os.path.join(own_tmp, name)):
                 os.unlink(os.path.join(own_tmp, name))
@@ -22116,7 +22241,10 @@ def _within_own_tmp(
 
 
 def _needs_a_mount(path: str, access: str, policy: Policy) -> bool:
-    """Say whether a place differs from the folder around it. A writable one must not be moved."""
+    """Say whether a place needs a mount: if it differs from the folder around it, or is writable.
+
+    The mount keeps a writable one from being moved.
+    """
     return access == "write" or access != policy.access_to(os.path.dirname(path))
 
 
@@ -22840,7 +22968,9 @@ def _size_of(folder: str) -> int:
 
 
 _LOOPBACK_TRIAL_SECONDS = 10
-# It tells its id, and then hands out a socket of each family that it is asked for.
+_LONGEST_PROCESS_ID = 32  # in bytes, as text
+# The program in the namespace. It tells its id, and then hands out a socket of each family that it
+# is asked for.
 _SOCKET_MAKER = """import os, socket
 owner = socket.socket(fileno=0)
 owner.send(b"%d" % os.getpid())
@@ -22856,7 +22986,8 @@ class SharedLoopback:
     """Holds a network namespace open, by a process of ours in it that no command can see.
 
     Attributes:
-        entrance: The words that run a program in it, or none if that does not work here.
+        entrance: The command line to put before a program's, to run it in that network. It is
+            empty if that does not work here.
         process: The id of that process.
     """
 
@@ -22882,14 +23013,13 @@ class SharedLoopback:
         maker = [os.readlink("/proc/self/exe"), "-I", "-S", "-c", _SOCKET_MAKER]
         command = [system_program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", *maker]
         self._maker, far_end = socket.socketpair()
+        launch = Launch(command, {}, "/")
         with far_end:
-            process = Launch(command, {}, "/").start(
-                far_end, subprocess.DEVNULL, subprocess.DEVNULL
-            )
+            process = launch.start(far_end, subprocess.DEVNULL, subprocess.DEVNULL)
         self._held.callback(process.wait)
         self._held.enter_context(self._maker)
         self._held.callback(self._maker.shutdown, socket.SHUT_RDWR)  # a fork may share it
-        self.process = int(self._maker.recv(32))
+        self.process = int(self._maker.recv(_LONGEST_PROCESS_ID))
         for kind in ("user", "net"):
             path = f"/proc/{self.process}/ns/{kind}"
             if not os.path.samefile(path, f"/proc/self/ns/{kind}"):
@@ -22979,7 +23109,8 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
     parameters: list[str] = []
 
     def parameter(path: str) -> str:
-        name = f"P{len(parameters) // 2}"
+        """Define a parameter for a path, and return how a rule refers to it."""
+        name = f"P{len(parameters) // 2}"  # each takes two arguments
         parameters.extend(["-D", f"{name}={path}"])
         return f'(param "{name}")'
 
@@ -23013,7 +23144,7 @@ _PROBE_SCRIPT = "(echo >forbidden); cat hidden/secret; echo allowed | cat >writa
 _SERVER_PROBE = """import socket
 server = socket.create_server(("127.0.0.1", 0))
 socket.socket().connect(server.getsockname())"""
-# The variable that names each cache, and its usual folder, from that of the user's caches.
+# The variable that names each cache, and its usual folder. A relative one lies in ~/.cache.
 _BUILD_CACHES = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
 _DOWNLOAD_CACHES = {
     "npm_config_cache": "~/.npm",
@@ -23030,8 +23161,10 @@ def sandbox_mechanism(config: Config) -> str:
     if mode == "off":
         return ""
     if mode == "auto":
-        working = (name for name in SANDBOX_MECHANISMS if not mechanism_problem(name))
-        return next(working, "")
+        for name in SANDBOX_MECHANISMS:
+            if not mechanism_problem(name):
+                return name
+        return ""
     problem = mechanism_problem(mode)
     if problem:
         raise ConfigError(f"confine.mode is {mode}, but {problem}. Set it to auto.")
@@ -23064,8 +23197,8 @@ def _probe(confine: Callable[[Launch, Policy], Launch], folder: str) -> str:
     os.mkdir(writable)
     write_atomically(os.path.join(hidden, "secret"), b"leaked")
     policy = Policy({folder: "read", writable: "write", hidden: "hide"})
-    launch = confine(Launch(["/bin/sh", "-c", _PROBE_SCRIPT], {"PATH": os.defpath}, folder), policy)
-    output, _, _ = run_process(launch, _SANDBOX_TRIAL_SECONDS, CancelToken())
+    launch = Launch(["/bin/sh", "-c", _PROBE_SCRIPT], {"PATH": os.defpath}, folder)
+    output = run_process(confine(launch, policy), _SANDBOX_TRIAL_SECONDS, CancelToken()).output
     if os.path.exists(os.path.join(folder, "forbidden")):
         return "it lets a command write where it must not"
     if "leaked" in output:
@@ -23091,9 +23224,10 @@ def _has_served_under_landlock() -> bool:
 
 def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
     """Return a launch of the same program in the sandbox. `scratch` is its temporary folder."""
-    caches = _private_caches(policy, scratch)
-    offline = {} if policy.network else _WITHOUT_RETRIES
-    environment = {**launch.environment, **caches, **offline, "TMPDIR": scratch}
+    environment = {**launch.environment, **_private_caches(policy, scratch)}
+    if not policy.network:
+        environment.update(_WITHOUT_RETRIES)
+    environment["TMPDIR"] = scratch
     environment.setdefault("XDG_RUNTIME_DIR", scratch)  # or pnpm would put its locks into /tmp
     launch = launch._replace(environment=environment)
     _, confine = SANDBOX_MECHANISMS[mechanism]
@@ -23106,8 +23240,10 @@ def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
     Go and uv refuse to work without a cache that they can write, and npm refuses to download.
     """
     home = os.path.realpath(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    caches = dict(_BUILD_CACHES)
+    if policy.network:
+        caches.update(_DOWNLOAD_CACHES)
     moved = {}
-    caches = {**_BUILD_CACHES, **_DOWNLOAD_CACHES} if policy.network else _BUILD_CACHES
     for variable, folder in caches.items():
         usual = os.environ.get(variable) or os.path.join(home, os.path.expanduser(folder))
         if policy.access_to(os.path.realpath(usual)) != "write":
@@ -23190,12 +23326,15 @@ class PortRelay:
 
 
 def _host_to_dial(address: bytes) -> tuple[int, str]:
+    """Return the family and the host by which a server that listens on an address is reached."""
     import socket
 
     is_any = address in ANY_ADDRESSES
     if address.startswith(IPV4_PREFIX):
-        return socket.AF_INET, "127.0.0.1" if is_any else socket.inet_ntoa(address[-4:])
-    return socket.AF_INET6, "::1" if is_any else socket.inet_ntop(socket.AF_INET6, address)
+        host = "127.0.0.1" if is_any else socket.inet_ntoa(address.removeprefix(IPV4_PREFIX))
+        return socket.AF_INET, host
+    host = "::1" if is_any else socket.inet_ntop(socket.AF_INET6, address)
+    return socket.AF_INET6, host
 
 
 def _pass_bytes(source: socket.socket, target: socket.socket) -> None:
@@ -23241,10 +23380,12 @@ class CommandNetwork:
     @property
     def has_servers(self) -> bool:
         """Whether a server that one command starts can be reached by the next."""
-        return bool(self._loopback.entrance) if self._loopback else can_serve(self._mechanism)
+        if self._loopback:
+            return bool(self._loopback.entrance)
+        return can_serve(self._mechanism)
 
     def applied(self, policy: Policy, may_serve: bool) -> Policy:
-        """Return a command's policy. `may_serve` says that it goes on while others run."""
+        """Add this network to a command's policy. One that `may_serve` runs on beside others."""
         if self._mechanism == "landlock" and self.has_servers:
             self._own_servers = self._own_servers or OwnServers()
             return policy._replace(own_servers=self._own_servers)
@@ -23256,8 +23397,12 @@ class CommandNetwork:
 
     def ports_of(self, command: TerminalProcess, policy: Policy | None) -> ServedPorts:
         """Follow a command's servers. Those of one without a policy count as the user's."""
-        loopback = self._loopback if policy and self._loopback and self._loopback.entrance else None
-        return ServedPorts(command, loopback, bool(policy and policy.network_entrance))
+        if not policy:
+            return ServedPorts(command, None, is_inside=False)
+        loopback = None
+        if self._loopback and self._loopback.entrance:
+            loopback = self._loopback
+        return ServedPorts(command, loopback, is_inside=bool(policy.network_entrance))
 
     def close(self) -> None:
         for held in (self._loopback, self._own_servers):
@@ -23281,7 +23426,8 @@ class ServedPorts:
         self._seen: set[TcpListener] = set()  # in its network, whoever they belong to
         self._own: dict[int, TcpListener] = {}  # by port
         self._relays: dict[TcpListener, PortRelay] = {}
-        self._substitutes: dict[int, int] = {}  # so that a server which restarts keeps its address
+        # The port that stands for each in the other network. A server that restarts keeps it.
+        self._substitutes: dict[int, int] = {}
         self._lock = threading.Lock()
         if loopback:
             threading.Thread(target=self._watch, name="zsmith-ports", daemon=True).start()
@@ -23293,9 +23439,11 @@ class ServedPorts:
 
     def look(self) -> None:
         """Take note of the ports that have come and gone."""
-        network = self._loopback.process if self._loopback and self._is_inside else "self"
+        process: int | str = "self"  # any that is in the command's network
+        if self._loopback and self._is_inside:
+            process = self._loopback.process
         with self._lock:
-            listeners = set() if self._command.ended.is_set() else set(tcp_listeners(network))
+            listeners = set() if self._command.ended.is_set() else set(tcp_listeners(process))
             if listeners == self._seen:
                 return
             self._seen = listeners
@@ -23308,14 +23456,20 @@ class ServedPorts:
                     self._open_relay(server, self._loopback)
 
     def _open_relay(self, server: TcpListener, loopback: SharedLoopback) -> None:
+        """Open a server's port in the other network. If it is taken there, use any free one."""
         import socket
 
-        makers = (socket.socket, loopback.new_socket)
-        here, there = makers if self._is_inside else reversed(makers)
-        taken = {
-            each.port for each in tcp_listeners("self" if self._is_inside else loopback.process)
-        }
-        for port in (self._substitutes.get(server.port, server.port), 0):
+        here: SocketMaker
+        there: SocketMaker
+        if self._is_inside:
+            here, there = socket.socket, loopback.new_socket
+            listeners = tcp_listeners("self")
+        else:
+            here, there = loopback.new_socket, socket.socket
+            listeners = tcp_listeners(loopback.process)
+        taken = {each.port for each in listeners}
+        preferred = self._substitutes.get(server.port, server.port)
+        for port in (preferred, 0):
             with contextlib.suppress(OSError):
                 if port not in taken:
                     self._relays[server] = PortRelay(server, port, here, there)

@@ -22,16 +22,18 @@ _AT_WORKING_FOLDER = -100
 _AT_NO_FOLLOW = 0x100
 _AT_EMPTY_PATH = 0x1000
 _LONGEST_PATH = 4096
+_PERMISSION_BITS = 0o7777
+# `/proc/self/...` and `/dev/fd/...` mean the caller's own, and would lead to the supervisor's.
 _PATH_OF_ITSELF = r"^/proc/(self|thread-self)(?=/)|^/dev(?=/fd/)"
 
 
 class AttributeCall(Record):
-    """One system call.
+    """Describes one of the system calls that change a file's attributes.
 
     Attributes:
-        change: "mode", "owner", or the type in which it gives times.
-        arguments: What each is: "folder", "file", "path", "link" (a path that is not followed),
-            "value" or "flags".
+        change: "mode", "owner", or the C type in which it gives times.
+        arguments: A word for the role of each: "folder" or "file" (descriptors), "path", "link" (a
+            path that is not followed), "value" or "flags".
     """
 
     change: str
@@ -72,7 +74,7 @@ ATTRIBUTE_CALLS = {
 
 
 class AttributeChanges:
-    """Makes one command's changes. `handlers` has one for each call's number."""
+    """Changes attributes on one command's behalf. `handlers` has a function for each call."""
 
     def __init__(self, policy: Policy) -> None:
         import ctypes
@@ -86,15 +88,17 @@ class AttributeChanges:
         }
 
     def _perform(self, kind: AttributeCall, call: SupervisedCall) -> None:
+        """Make one call's change. Raises OSError, also if the command may not write there."""
         roles = kind.arguments.split()
         values = [argument for role, argument in zip(roles, call.arguments) if role == "value"]
+        descriptor = _opened_target(call, dict(zip(roles, call.arguments)))
         # This path leads to the very file that was opened, also if that is a link.
-        file = f"/proc/self/fd/{_opened_target(call, dict(zip(roles, call.arguments)))}"
+        file = f"/proc/self/fd/{descriptor}"
         real = os.readlink(file)
         if not any(is_inside(real, place) for place in self._writable):
             raise OSError(errno.EPERM, "outside the writable places")
         if kind.change == "mode":
-            os.chmod(file, values[0] & 0o7777)
+            os.chmod(file, values[0] & _PERMISSION_BITS)
         elif kind.change == "owner":
             os.chown(file, *map(as_c_int, values))
         else:
@@ -106,19 +110,26 @@ class AttributeChanges:
 def _opened_target(call: SupervisedCall, arguments: dict[str, int]) -> int:
     """Return a descriptor of the file that a call's arguments name."""
     only_path = getattr(os, "O_PATH", 0)
-    number = as_c_int(arguments.get("file", arguments.get("folder", _AT_WORKING_FOLDER)))
-    start = "cwd" if number == _AT_WORKING_FOLDER else f"fd/{number}"
+    number = _AT_WORKING_FOLDER
+    if "file" in arguments:
+        number = as_c_int(arguments["file"])
+    elif "folder" in arguments:
+        number = as_c_int(arguments["folder"])
+    start = f"{call.folder}/cwd" if number == _AT_WORKING_FOLDER else f"{call.folder}/fd/{number}"
     address = arguments.get("path") or arguments.get("link")
+    if not address:
+        return call.open(start, only_path)
+    encoded, _, _ = call.read(address, _LONGEST_PATH).partition(b"\0")
+    path = os.fsdecode(encoded)
     flags = arguments.get("flags", 0)
-    path = os.fsdecode(call.read(address, _LONGEST_PATH).partition(b"\0")[0]) if address else ""
-    if not address or (not path and flags & _AT_EMPTY_PATH):
-        return call.open(f"{call.folder}/{start}", only_path)
+    if not path and flags & _AT_EMPTY_PATH:
+        return call.open(start, only_path)
     how = only_path
     if "link" in arguments or flags & _AT_NO_FOLLOW:
         how |= os.O_NOFOLLOW
     if os.path.isabs(path):
         return call.open(re.sub(_PATH_OF_ITSELF, call.folder, path), how)
-    return call.open(path, how, call.open(f"{call.folder}/{start}", only_path))
+    return call.open(path, how, call.open(start, only_path))
 
 
 def _times_at(call: SupervisedCall, address: int, layout: str) -> bytes | None:
@@ -128,7 +139,8 @@ def _times_at(call: SupervisedCall, address: int, layout: str) -> bytes | None:
     if layout == "utimbuf":
         accessed, modified = struct.unpack("=2q", call.read(address, 16))
         return struct.pack("=4q", accessed, 0, modified, 0)
-    times = list(struct.unpack("=4q", call.read(address, 32)))
+    accessed, accessed_part, modified, modified_part = struct.unpack("=4q", call.read(address, 32))
     if layout == "timeval":
-        times[1::2] = [microseconds * 1000 for microseconds in times[1::2]]
-    return struct.pack("=4q", *times)
+        accessed_part *= 1000  # from microseconds to nanoseconds
+        modified_part *= 1000
+    return struct.pack("=4q", accessed, accessed_part, modified, modified_part)

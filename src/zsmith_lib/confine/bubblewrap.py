@@ -16,6 +16,7 @@ from .policy import Policy
 _SYSTEM_PROGRAMS = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 # Of /run, which is full of services' sockets, only these stay.
 _KEPT_OF_RUN = ("/etc/resolv.conf", "/run/current-system")
+# Runs its arguments, without ignoring the signals that the shell outside and Python ignore.
 _WITH_USUAL_SIGNALS = """import os, signal as s, sys
 for number in s.SIGINT, s.SIGQUIT, s.SIGPIPE, s.SIGXFSZ: s.signal(number, s.SIG_DFL)
 os.execvp(sys.argv[1], sys.argv[1:])"""
@@ -42,9 +43,8 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
     if os.geteuid() == 0:  # root keeps its access to files, but cannot undo the mounts
         options += ["--cap-drop", "ALL", "--cap-add", "CAP_DAC_OVERRIDE"]
     sockets = list(_bound_sockets())
-    options += _mounts(
-        policy if policy.display else _without_sockets(policy, sockets), launch.folder
-    )
+    mounted = policy if policy.display else _without_sockets(policy, sockets)
+    options += _mounts(mounted, launch.folder)
     if launch.folder:
         options += ["--chdir", launch.folder]
     outside = [*policy.network_entrance, program, *options, "--"]
@@ -55,25 +55,26 @@ def under_bubblewrap(launch: Launch, policy: Policy) -> Launch:
 
     def renewed(said: str) -> Launch | None:
         """Return a new launch if bwrap ran nothing: it cannot cover a socket that has just gone."""
-        is_stale = any(f" {path}: " in said and not os.path.exists(path) for path in sockets)
-        if is_stale and said.startswith("bwrap:"):
-            return under_bubblewrap(launch, policy)
+        if not said.startswith("bwrap:"):
+            return None
+        for path in sockets:
+            if f" {path}: " in said and not os.path.exists(path):
+                return under_bubblewrap(launch, policy)
         return None
 
     confined = launch._replace(command=[*outside, *inside], renewed=renewed)
     is_setuid = os.stat(program).st_mode & stat.S_ISUID  # which the guard would undo
-    if policy.network and not (policy.display or is_setuid):
+    must_guard_sockets = policy.network and not policy.display
+    if must_guard_sockets and not is_setuid:
         return confined._replace(prepare=abstract_socket_guard())
     return confined
 
 
 def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
     """Yield the bwrap options that mount the policy's places, and the folder to start in."""
-    # A mount point cannot be renamed. Outside git's folder, that would cost more than it saves.
-    in_git = [path for path in policy.folders_that_must_stay() if ".git" in path.split(os.sep)]
-    policy = policy._replace(places={**policy.places, **dict.fromkeys(in_git, "write")})
+    policy = _with_git_folders_pinned(policy)
     places = [(path, access) for path, access in policy.in_order() if os.path.exists(path)]
-    places = [place for place in places if _needs_a_mount(*place, policy)]
+    places = [(path, access) for path, access in places if _needs_a_mount(path, access, policy)]
     own_tmp = _own_tmp(policy)
     if own_tmp:
         yield from ("--bind", own_tmp, "/tmp")
@@ -97,10 +98,24 @@ def _mounts(policy: Policy, start: str | None) -> Iterator[str]:
             yield from ("--remount-ro", path)
 
 
+def _with_git_folders_pinned(policy: Policy) -> Policy:
+    """Make a place of each folder above git's protected files, since a mount cannot be renamed.
+
+    Outside git's folder, that would cost more than it saves.
+    """
+    places = dict(policy.places)
+    for folder in policy.folders_that_must_stay():
+        if ".git" in folder.split(os.sep):
+            places[folder] = "write"
+    return policy._replace(places=places)
+
+
 def _own_tmp(policy: Policy) -> str:
     """Return the folder that takes the place of /tmp, if all of the real one can be given up."""
     has_link = any(os.path.dirname(link) == "/tmp" for link in policy.links)
-    return policy.tmp if policy.places.get("/tmp") == "hide" and not has_link else ""
+    if has_link or policy.places.get("/tmp") != "hide":
+        return ""
+    return policy.tmp
 
 
 def _within_own_tmp(
@@ -114,7 +129,7 @@ def _within_own_tmp(
     del mounts["/tmp"]
     for path in [*mounts, *other_paths]:
         if path.startswith("/tmp/"):
-            name = path.split("/")[2]
+            name, _, _ = path.removeprefix("/tmp/").partition("/")
             mounts.setdefault(f"/tmp/{name}", "hide")
             if os.path.islink(os.path.join(own_tmp, name)):
                 os.unlink(os.path.join(own_tmp, name))
@@ -122,7 +137,10 @@ def _within_own_tmp(
 
 
 def _needs_a_mount(path: str, access: str, policy: Policy) -> bool:
-    """Say whether a place differs from the folder around it. A writable one must not be moved."""
+    """Say whether a place needs a mount: if it differs from the folder around it, or is writable.
+
+    The mount keeps a writable one from being moved.
+    """
     return access == "write" or access != policy.access_to(os.path.dirname(path))
 
 

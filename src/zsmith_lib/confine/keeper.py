@@ -16,15 +16,20 @@ _SET_PARENT_DEATH_SIGNAL = 1
 _SET_CHILD_SUBREAPER = 36
 
 _KEEPER_GRACE_SECONDS = 0.5  # less than zsmith waits before it kills the keeper too
-_EXIT_CODE_OF_SIGNALS = 128
+_EXIT_CODE_OF_SIGNALS = 128  # plus the signal's number, as in a shell
 
 
 class Keeper:
-    """Called between fork and exec, it forks again, and returns only in the new child.
+    """Puts a process of ours, the keeper, between zsmith and a command.
 
-    The process that stays behind adopts every orphan of the command, even one in another session.
-    It kills them all when the command ends, when it is told to, or when zsmith dies. Meanwhile it
-    has `serve` answer the command's seccomp listener, and keeps the `needed` descriptors for that.
+    Called between fork and exec, it forks again, and returns only in the new child. The keeper
+    stays behind, and adopts every orphan of the command, even one in another session. It kills
+    them all when the command ends, when it is told to, or when zsmith dies.
+
+    Args:
+        prctl: Calls `prctl` with an option and its value.
+        serve: Answers the command's seccomp listener. It runs on a thread of the keeper.
+        needed: The descriptors that `serve` needs. The keeper closes all others.
     """
 
     def __init__(
@@ -70,10 +75,12 @@ class Keeper:
                 os.close(listener)
 
     def _keep(self, command: int) -> NoReturn:
+        """Be the keeper of a command's process, and exit with its code."""
         code = 1
         try:
             kept = {self._keepers_end.fileno(), *self._needed}
-            for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - kept:
+            inherited = {int(name) for name in os.listdir("/proc/self/fd")}
+            for descriptor in inherited - kept:
                 with contextlib.suppress(OSError):  # that of the listing itself is gone
                     os.close(descriptor)
             _thread.start_new_thread(self._serve_listener, ())
@@ -83,7 +90,10 @@ class Keeper:
             os._exit(code)
 
     def _wait_for(self, command: int) -> int:
-        """Reap children until the command has ended or has to, and return its exit code."""
+        """Reap children until the command has ended or must be killed. Return its exit code.
+
+        SIGHUP ends the wait at once, and SIGTERM after a time of grace.
+        """
         signal = self._signal
         awaited = {signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP}
         deadline = None
@@ -108,7 +118,8 @@ class Keeper:
         """Kill the children, then theirs as they are adopted, until none is left."""
         with contextlib.suppress(ChildProcessError):
             while True:
-                if not os.waitpid(-1, os.WNOHANG)[0]:
+                reaped, _ = os.waitpid(-1, os.WNOHANG)
+                if not reaped:
                     for child in _own_children():
                         os.kill(child, self._signal.SIGKILL)
 

@@ -24,6 +24,7 @@ _ADD_RULE = 445
 _RESTRICT_SELF = 446
 _ASK_LANDLOCK_VERSION = 1
 _RULE_PATH_BENEATH = 1
+_RULESET_LAYOUT = "=QQQ"  # the rights to files and to ports that it restricts, and its scopes
 
 # For prctl.
 _SET_NO_NEW_PRIVILEGES = 38
@@ -74,17 +75,16 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     handled = _FIRST_THIRTEEN_RIGHTS | _MAY_MOVE | _MAY_TRUNCATE
     if guards_sockets:
         handled |= _MAY_CONNECT
-    scopes = 0
-    if version >= _WITH_SCOPES:
-        scopes = _SCOPE_SIGNALS
-        if not policy.display:
-            scopes |= _SCOPE_ABSTRACT_SOCKETS
-    network = "all" if policy.network else "none"
-    ports = 0
-    if policy.own_servers and not policy.network:
+    network = "none"
+    handled_ports = 0
+    if policy.network:
+        network = "all"
+    elif policy.own_servers:
         network = "tcp"
-        ports = _MAY_BIND_AND_CONNECT_TCP  # refused on every port: the supervisor does both
-    ruleset = struct.pack("=QQQ", handled, ports, scopes)
+        handled_ports = _MAY_BIND_AND_CONNECT_TCP  # refused on every port: the supervisor does both
+    ruleset = struct.pack(
+        _RULESET_LAYOUT, handled, handled_ports, _landlock_scopes(version, policy)
+    )
     devices = (f"/dev/{name}" for name in _HARMLESS_DEVICES)
     _refuse_holes(policy)
     with_devices = policy.plus("hide", ["/dev"]).plus("write", devices)
@@ -92,12 +92,22 @@ def under_landlock(launch: Launch, policy: Policy) -> Launch:
     handlers = AttributeChanges(policy).handlers
     if policy.own_servers:
         handlers.update(SocketCalls(policy.own_servers, policy.network).handlers)
-    program = seccomp_program(network, guards_sockets or policy.display, handlers)
+    allows_unix_sockets = guards_sockets or policy.display
+    program = seccomp_program(network, allows_unix_sockets, handlers)
     return launch._replace(prepare=_SelfRestriction(ruleset, rules, program, handlers, policy))
 
 
+def _landlock_scopes(version: int, policy: Policy) -> int:
+    """Return the kinds of contact that are limited to the processes in the sandbox."""
+    if version < _WITH_SCOPES:
+        return 0
+    if policy.display:
+        return _SCOPE_SIGNALS
+    return _SCOPE_SIGNALS | _SCOPE_ABSTRACT_SOCKETS
+
+
 def abstract_socket_guard() -> Callable[[], None] | None:
-    """Return what keeps a new process from others' abstract sockets, if this kernel can.
+    """Return a function that cuts its process off from others' abstract sockets, if Landlock can.
 
     Those belong to a network and not to a folder, and the desktop's X server listens on one.
     """
@@ -105,8 +115,9 @@ def abstract_socket_guard() -> Callable[[], None] | None:
 
     if landlock_version() < _WITH_SCOPES:
         return None
-    ruleset = struct.pack("=QQQ", 0, 0, _SCOPE_ABSTRACT_SOCKETS)
-    system_call, prctl = _libc().syscall, _libc().prctl
+    ruleset = struct.pack(_RULESET_LAYOUT, 0, 0, _SCOPE_ABSTRACT_SOCKETS)
+    system_call = _libc().syscall
+    prctl = _libc().prctl
     zero = ctypes.c_ulong(0)
 
     def guard() -> None:
@@ -220,13 +231,17 @@ class _SelfRestriction:
         self._install_filter()
 
     def _install_filter(self) -> None:
-        call = self._syscall, _SECCOMP_CALL[os.uname().machine], _SECCOMP_SET_FILTER
+        """Install the seccomp filter, and give its listener to the keeper."""
         try:
-            listener = self._call(*call, _WITH_LISTENER, self._filter)
+            listener = self._set_filter(_WITH_LISTENER)
         except OSError:  # a sandbox around us has the only one. Then no attribute can be changed
-            self._call(*call, 0, self._filter)
+            self._set_filter(0)
         else:
             self._keeper.hand_over(listener)
+
+    def _set_filter(self, flags: int) -> int:
+        seccomp = _SECCOMP_CALL[os.uname().machine]
+        return self._call(self._syscall, seccomp, _SECCOMP_SET_FILTER, flags, self._filter)
 
     def _drop_capabilities(self) -> None:
         """Drop all but CAP_DAC_OVERRIDE, which root needs for a tree that another user owns."""

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     import socket
 
 _LOOPBACK_TRIAL_SECONDS = 10
-# It tells its id, and then hands out a socket of each family that it is asked for.
+_LONGEST_PROCESS_ID = 32  # in bytes, as text
+# The program in the namespace. It tells its id, and then hands out a socket of each family that it
+# is asked for.
 _SOCKET_MAKER = """import os, socket
 owner = socket.socket(fileno=0)
 owner.send(b"%d" % os.getpid())
@@ -32,7 +34,8 @@ class SharedLoopback:
     """Holds a network namespace open, by a process of ours in it that no command can see.
 
     Attributes:
-        entrance: The words that run a program in it, or none if that does not work here.
+        entrance: The command line to put before a program's, to run it in that network. It is
+            empty if that does not work here.
         process: The id of that process.
     """
 
@@ -58,14 +61,13 @@ class SharedLoopback:
         maker = [os.readlink("/proc/self/exe"), "-I", "-S", "-c", _SOCKET_MAKER]
         command = [system_program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", *maker]
         self._maker, far_end = socket.socketpair()
+        launch = Launch(command, {}, "/")
         with far_end:
-            process = Launch(command, {}, "/").start(
-                far_end, subprocess.DEVNULL, subprocess.DEVNULL
-            )
+            process = launch.start(far_end, subprocess.DEVNULL, subprocess.DEVNULL)
         self._held.callback(process.wait)
         self._held.enter_context(self._maker)
         self._held.callback(self._maker.shutdown, socket.SHUT_RDWR)  # a fork may share it
-        self.process = int(self._maker.recv(32))
+        self.process = int(self._maker.recv(_LONGEST_PROCESS_ID))
         for kind in ("user", "net"):
             path = f"/proc/{self.process}/ns/{kind}"
             if not os.path.samefile(path, f"/proc/self/ns/{kind}"):

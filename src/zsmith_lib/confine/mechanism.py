@@ -31,7 +31,7 @@ _PROBE_SCRIPT = "(echo >forbidden); cat hidden/secret; echo allowed | cat >writa
 _SERVER_PROBE = """import socket
 server = socket.create_server(("127.0.0.1", 0))
 socket.socket().connect(server.getsockname())"""
-# The variable that names each cache, and its usual folder, from that of the user's caches.
+# The variable that names each cache, and its usual folder. A relative one lies in ~/.cache.
 _BUILD_CACHES = {"GOCACHE": "go-build", "UV_CACHE_DIR": "uv"}
 _DOWNLOAD_CACHES = {
     "npm_config_cache": "~/.npm",
@@ -48,8 +48,10 @@ def sandbox_mechanism(config: Config) -> str:
     if mode == "off":
         return ""
     if mode == "auto":
-        working = (name for name in SANDBOX_MECHANISMS if not mechanism_problem(name))
-        return next(working, "")
+        for name in SANDBOX_MECHANISMS:
+            if not mechanism_problem(name):
+                return name
+        return ""
     problem = mechanism_problem(mode)
     if problem:
         raise ConfigError(f"confine.mode is {mode}, but {problem}. Set it to auto.")
@@ -82,8 +84,8 @@ def _probe(confine: Callable[[Launch, Policy], Launch], folder: str) -> str:
     os.mkdir(writable)
     write_atomically(os.path.join(hidden, "secret"), b"leaked")
     policy = Policy({folder: "read", writable: "write", hidden: "hide"})
-    launch = confine(Launch(["/bin/sh", "-c", _PROBE_SCRIPT], {"PATH": os.defpath}, folder), policy)
-    output, _, _ = run_process(launch, _SANDBOX_TRIAL_SECONDS, CancelToken())
+    launch = Launch(["/bin/sh", "-c", _PROBE_SCRIPT], {"PATH": os.defpath}, folder)
+    output = run_process(confine(launch, policy), _SANDBOX_TRIAL_SECONDS, CancelToken()).output
     if os.path.exists(os.path.join(folder, "forbidden")):
         return "it lets a command write where it must not"
     if "leaked" in output:
@@ -109,9 +111,10 @@ def _has_served_under_landlock() -> bool:
 
 def confined(launch: Launch, policy: Policy, mechanism: str, scratch: str) -> Launch:
     """Return a launch of the same program in the sandbox. `scratch` is its temporary folder."""
-    caches = _private_caches(policy, scratch)
-    offline = {} if policy.network else _WITHOUT_RETRIES
-    environment = {**launch.environment, **caches, **offline, "TMPDIR": scratch}
+    environment = {**launch.environment, **_private_caches(policy, scratch)}
+    if not policy.network:
+        environment.update(_WITHOUT_RETRIES)
+    environment["TMPDIR"] = scratch
     environment.setdefault("XDG_RUNTIME_DIR", scratch)  # or pnpm would put its locks into /tmp
     launch = launch._replace(environment=environment)
     _, confine = SANDBOX_MECHANISMS[mechanism]
@@ -124,8 +127,10 @@ def _private_caches(policy: Policy, scratch: str) -> dict[str, str]:
     Go and uv refuse to work without a cache that they can write, and npm refuses to download.
     """
     home = os.path.realpath(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    caches = dict(_BUILD_CACHES)
+    if policy.network:
+        caches.update(_DOWNLOAD_CACHES)
     moved = {}
-    caches = {**_BUILD_CACHES, **_DOWNLOAD_CACHES} if policy.network else _BUILD_CACHES
     for variable, folder in caches.items():
         usual = os.environ.get(variable) or os.path.join(home, os.path.expanduser(folder))
         if policy.access_to(os.path.realpath(usual)) != "write":

@@ -43,17 +43,21 @@ Library/Safari Library/Mail Library/Messages Library/Containers/com.apple.Safari
 # In macOS's ~/Library/Application Support.
 _BROWSER_PROFILES = ("Google", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc")
 OTHER_AGENTS_FOLDERS = (".codex", ".agents", ".claude")  # they keep skills there
-_PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"
+_PLAIN_RELATIVE_PATH = r"[\w.*-][\w./*-]*"  # such as `.env` or `keys/*.pem`
 
 
 class Policy(Record):
     """What a confined command may reach.
 
-    `places` maps real paths to "write", "read" or "hide". The deepest one that fits decides, and
-    anything else can be read. `links` are the symbolic links on the ways to them, with their
-    targets. `display` opens the sockets of a desktop session. Without a `network`, a command has a
-    loopback of its own, or the one that `network_entrance` leads to. Under Landlock it shares the
-    machine's, and reaches only its `own_servers` there. A folder `tmp` stands in for /tmp.
+    Attributes:
+        places: Maps real paths to "write", "read" or "hide". The deepest one that fits decides,
+            and anything else can be read.
+        network: Whether it has the machine's network. If not, it has a loopback of its own.
+        display: Whether it can reach the sockets of a desktop session.
+        network_entrance: The command line that leads to a shared loopback, in place of its own.
+        links: The symbolic links on the ways to the places, with their targets.
+        own_servers: Under Landlock it shares the machine's loopback, and reaches only these there.
+        tmp: A folder that stands in for /tmp.
     """
 
     places: dict[str, str]
@@ -76,8 +80,10 @@ class Policy(Record):
         return "read"
 
     def outside_path(self, path: str) -> str:
-        """Return where the file lies that a command finds at a real path."""
-        if not (self.tmp and is_inside(path, "/tmp") and self.access_to(path) == "hide"):
+        """Return where a file that a command finds at a real path lies outside the sandbox."""
+        if not self.tmp or not is_inside(path, "/tmp"):
+            return path
+        if self.access_to(path) != "hide":  # then the command sees the real one
             return path
         private = self.tmp + path.removeprefix("/tmp")
         return private if os.path.lexists(private) else path
@@ -87,8 +93,10 @@ class Policy(Record):
 
     def folders_that_must_stay(self) -> list[str]:
         """List the writable folders above protected places, which a rename would set free."""
-        protected = [path for path, access in self.in_order() if access != "write"]
-        above = {folder for path in protected for folder in upwards(os.path.dirname(path))}
+        above: set[str] = set()
+        for path, access in self.places.items():
+            if access != "write":
+                above.update(upwards(os.path.dirname(path)))
         return sorted(folder for folder in above if self.access_to(folder) == "write")
 
     def plus(self, access: str, paths: Iterable[str]) -> Policy:
@@ -129,8 +137,11 @@ def working_policy(config: Config, tree: str, more: Iterable[str] = ()) -> Polic
 
     The folder's repository can be written, but not what that would run.
     """
-    project = [] if holds_home(tree) else [working_tree(tree), *git_folders(tree)]
-    own = [working_tree(tree), *git_places(tree)] if project else []
+    project = []
+    own = []
+    if not holds_home(tree):
+        project = [working_tree(tree), *git_folders(tree)]
+        own = [working_tree(tree), *git_places(tree)]
     writable = [*own, *more, *_named_places(config, "confine.writable")]
     policy = _project_policy(config, project, tree).plus("write", writable)
     # Git could not switch branches past a read-only file that it tracks, so those are only watched.
@@ -159,17 +170,29 @@ def hidden_by_name(config: Config, tree: str = "") -> list[str]:
 
 
 def _project_policy(config: Config, project: Sequence[str], tree: str = "") -> Policy:
-    top = [os.sep + name for name in names_in(os.sep) if not re.fullmatch(_SYSTEM_FOLDER, name)]
-    private = [path for path in top if os.path.isdir(path) and not os.path.islink(path)]
-    private += [path for path in _PEOPLES_FOLDERS if absolute_path(path) != os.sep]
+    """Return a policy that hides people's files, except the project, skills and named places."""
+    private = _private_folders()
     shared = [home_path("skills"), config.agent_path("skills"), config.agent_path("outputs")]
     shared += [f"~/{name}/skills" for name in OTHER_AGENTS_FOLDERS]
-    shared += [
-        path for path in config.items("skills.directories") if path.startswith(("~", os.sep))
-    ]
+    for path in config.items("skills.directories"):
+        if path.startswith(("~", os.sep)):
+            shared.append(path)
     policy = Policy({}).plus("hide", private).plus("read", project)
     policy = policy.plus("hide", hidden_by_name(config, tree))
     return policy.plus("read", [*shared, *_named_places(config, "confine.readable")])
+
+
+def _private_folders() -> list[str]:
+    """Return the folders that may hold people's files, and not the system's."""
+    folders = []
+    for name in names_in(os.sep):
+        if re.fullmatch(_SYSTEM_FOLDER, name):
+            continue
+        path = os.sep + name
+        if os.path.isdir(path) and not os.path.islink(path):
+            folders.append(path)
+    folders += [path for path in _PEOPLES_FOLDERS if absolute_path(path) != os.sep]
+    return folders
 
 
 def _with_toolchains(policy: Policy, config: Config, project: Sequence[str]) -> Policy:
@@ -177,13 +200,17 @@ def _with_toolchains(policy: Policy, config: Config, project: Sequence[str]) -> 
     hidden = hidden_by_name(config)
 
     def is_wanted(path: str) -> bool:
+        """Say whether a path may be opened, and is not within reach already."""
         real = os.path.realpath(path)
         links = _links_on_the_way(path)
-        if any(is_inside(step, place) for step in (real, *links) for place in project):
-            return False
+        for step in (real, *links):
+            if any(is_inside(step, place) for place in project):
+                return False
         if any(is_inside(real, place) for place in hidden):
             return False
-        return policy.access_to(real) == "hide" or not links.keys() <= policy.links.keys()
+        if policy.access_to(real) == "hide":
+            return True
+        return any(link not in policy.links for link in links)
 
     for path in toolchain_places(is_wanted):
         policy = policy.plus("read", [path])
@@ -197,7 +224,9 @@ def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:
     A relative one starts at the working folder, and at `tree` too if that is given.
     """
     for entry in config.items(key):
-        found = [path for start in {"", tree} for path in _existing_paths(entry, start)]
+        found = []
+        for start in {"", tree}:
+            found += _existing_paths(entry, start)
         if not found and not re.fullmatch(_PLAIN_RELATIVE_PATH, entry):
             CONSOLE.warn_once(
                 f"{key} lists {entry}, which names no file or folder. Separate paths by commas, "
@@ -207,6 +236,7 @@ def _named_places(config: Config, key: str, tree: str = "") -> Iterator[str]:
 
 
 def _existing_paths(entry: str, start: str) -> list[str]:
+    """Return the path that an entry names as it stands, or else those that fit it as a pattern."""
     import glob
 
     literal = os.path.join(start, os.path.expanduser(entry))

@@ -13,8 +13,12 @@ from ..base.records import Record
 # Every address has 16 bytes here. One of IPv4 has this before it.
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
 ANY_ADDRESSES = (bytes(16), IPV4_PREFIX + bytes(4))
-_LISTENING_STATE = b"0A"
+# In /proc/net/tcp, whose rows start like `0: 0100007F:1F90 00000000:0000 0A`.
+_LOCAL_ADDRESS_COLUMN = 1
+_TCP_STATE_COLUMN = 3
 _INODE_COLUMN = 9
+_LISTENING_STATE = b"0A"
+_HEX_DIGITS_OF_A_WORD = 8
 
 
 class TcpListener(Record):
@@ -30,12 +34,20 @@ def tcp_listeners(process: int | str = "self") -> Iterator[TcpListener]:
             rows.readline()
             for row in rows:
                 columns = row.split()
-                if columns[3] != _LISTENING_STATE:  # those come first
+                if columns[_TCP_STATE_COLUMN] != _LISTENING_STATE:  # the listeners come first
                     break
-                address, port = columns[1].split(b":")
-                words = [int(address[start : start + 8], 16) for start in range(0, len(address), 8)]
-                packed = prefix + struct.pack(f"={len(words)}I", *words)
+                address, port = columns[_LOCAL_ADDRESS_COLUMN].split(b":")
+                packed = prefix + _packed_address(address)
                 yield TcpListener(packed, int(port, 16), int(columns[_INODE_COLUMN]))
+
+
+def _packed_address(digits: bytes) -> bytes:
+    """Return an address that /proc prints as 32-bit words, each in the machine's byte order."""
+    packed = b""
+    for start in range(0, len(digits), _HEX_DIGITS_OF_A_WORD):
+        word = int(digits[start : start + _HEX_DIGITS_OF_A_WORD], 16)
+        packed += struct.pack("=I", word)
+    return packed
 
 
 def parents_of_processes() -> dict[int, int]:
@@ -43,9 +55,10 @@ def parents_of_processes() -> dict[int, int]:
     parents = {}
     for process in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError), open(f"/proc/{process}/stat", "rb") as file:
-            after_name = file.read().rpartition(b")")[2].split()  # its state, its parent, ...
-            if after_name:
-                parents[int(process)] = int(after_name[1])
+            _, _, after_name = file.read().rpartition(b")")  # `12 (name) S 1 ...`
+            fields = after_name.split()  # its state, its parent, and more
+            if fields:
+                parents[int(process)] = int(fields[1])
     return parents
 
 
@@ -54,11 +67,12 @@ def sockets_under(ancestor: int) -> set[int]:
     parents = parents_of_processes()
     family = [ancestor]
     inodes = set()
-    for process in family:
+    for process in family:  # which grows meanwhile
         family += [child for child, parent in parents.items() if parent == process]
         for descriptor in names_in(f"/proc/{process}/fd"):
             with contextlib.suppress(OSError):
-                kind, _, number = os.readlink(f"/proc/{process}/fd/{descriptor}").partition(":[")
+                target = os.readlink(f"/proc/{process}/fd/{descriptor}")  # `socket:[1234]`
+                kind, _, number = target.partition(":[")
                 if kind == "socket":
                     inodes.add(int(number.removesuffix("]")))
     return inodes
@@ -67,7 +81,7 @@ def sockets_under(ancestor: int) -> set[int]:
 class OwnServers:
     """The sockets on which one conversation's commands have listened.
 
-    They are kept in a file without a name. Each command's supervisor inherits it, and no command.
+    They are kept in a file without a name. Each supervisor inherits it, but no command does.
     """
 
     def __init__(self) -> None:
@@ -82,7 +96,8 @@ class OwnServers:
         os.write(self.descriptor, b" %d " % inode)
 
     def has(self, inode: int) -> bool:
-        return b" %d " % inode in os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
+        size = os.fstat(self.descriptor).st_size
+        return b" %d " % inode in os.pread(self.descriptor, size, 0)
 
     def close(self) -> None:
         self._file.close()

@@ -83,12 +83,15 @@ class PortRelay:
 
 
 def _host_to_dial(address: bytes) -> tuple[int, str]:
+    """Return the family and the host by which a server that listens on an address is reached."""
     import socket
 
     is_any = address in ANY_ADDRESSES
     if address.startswith(IPV4_PREFIX):
-        return socket.AF_INET, "127.0.0.1" if is_any else socket.inet_ntoa(address[-4:])
-    return socket.AF_INET6, "::1" if is_any else socket.inet_ntop(socket.AF_INET6, address)
+        host = "127.0.0.1" if is_any else socket.inet_ntoa(address.removeprefix(IPV4_PREFIX))
+        return socket.AF_INET, host
+    host = "::1" if is_any else socket.inet_ntop(socket.AF_INET6, address)
+    return socket.AF_INET6, host
 
 
 def _pass_bytes(source: socket.socket, target: socket.socket) -> None:

@@ -64,7 +64,8 @@ def under_seatbelt(launch: Launch, policy: Policy) -> Launch:
     parameters: list[str] = []
 
     def parameter(path: str) -> str:
-        name = f"P{len(parameters) // 2}"
+        """Define a parameter for a path, and return how a rule refers to it."""
+        name = f"P{len(parameters) // 2}"  # each takes two arguments
         parameters.extend(["-D", f"{name}={path}"])
         return f'(param "{name}")'
 

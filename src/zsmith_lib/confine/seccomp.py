@@ -68,7 +68,7 @@ def seccomp_program(network: str, local_sockets: bool, supervised: Iterable[int]
     """Return the filter as BPF code.
 
     Args:
-        network: Which of its sockets are allowed: "all", "tcp" or "none".
+        network: Which network sockets are allowed: "all", "tcp" or "none".
         local_sockets: Whether Unix sockets are allowed.
         supervised: The numbers of the calls that go to the supervisor.
     """
@@ -97,17 +97,20 @@ def seccomp_program(network: str, local_sockets: bool, supervised: Iterable[int]
         *_when(pair_call, *by_type),
         *_when(ioctl_call, *by_request),
         *_when_any(supervised, _ASK_SUPERVISOR),
-        *(_without_fast_open(machine) if network == "tcp" else ()),
-        *_when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED),
-        _PASS_CALL,
     ]
+    if network == "tcp":
+        program += _without_fast_open(machine)
+    program += _when_any(_EXTENDED_ATTRIBUTE_CALLS[machine], _FAIL_AS_UNSUPPORTED)
+    program.append(_PASS_CALL)
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in program)
 
 
 def _other_families(network: str) -> list[Instruction]:
     """Return the instructions that judge a new socket, with its family loaded."""
+    if network == "all":
+        return [_PASS_CALL]
     if network != "tcp":
-        return [_PASS_CALL if network == "all" else _FAIL_CALL]
+        return [_FAIL_CALL]
     by_protocol = [_argument(2), *_when_any(_TCP_PROTOCOLS, _PASS_CALL), _FAIL_CALL]
     only_tcp = [
         _argument(1),
@@ -125,6 +128,7 @@ def _other_families(network: str) -> list[Instruction]:
 
 
 def _without_fast_open(machine: str) -> list[Instruction]:
+    """Return the instructions that refuse to send with MSG_FASTOPEN."""
     by_flags = [(_BPF_IF_ANY_BIT, 0, 1, _MSG_FASTOPEN), _FAIL_CALL, _PASS_CALL]
     instructions = []
     for call, place in _SENDING_CALLS[machine].items():
@@ -144,4 +148,7 @@ def _when(value: int, *then: Instruction) -> list[Instruction]:
 
 def _when_any(values: Iterable[int], verdict: Instruction) -> list[Instruction]:
     """Return instructions that give a verdict if the loaded word is one of `values`."""
-    return [instruction for value in values for instruction in _when(value, verdict)]
+    instructions = []
+    for value in values:
+        instructions += _when(value, verdict)
+    return instructions

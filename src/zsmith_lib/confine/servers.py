@@ -11,7 +11,7 @@ from .loopback import SharedLoopback
 from .mechanism import landlock_can_serve
 from .policy import Policy
 from .ports import OwnServers, TcpListener, sockets_under, tcp_listeners
-from .relay import PortRelay
+from .relay import PortRelay, SocketMaker
 
 _PORT_WATCH_SECONDS = 0.3
 
@@ -35,10 +35,12 @@ class CommandNetwork:
     @property
     def has_servers(self) -> bool:
         """Whether a server that one command starts can be reached by the next."""
-        return bool(self._loopback.entrance) if self._loopback else can_serve(self._mechanism)
+        if self._loopback:
+            return bool(self._loopback.entrance)
+        return can_serve(self._mechanism)
 
     def applied(self, policy: Policy, may_serve: bool) -> Policy:
-        """Return a command's policy. `may_serve` says that it goes on while others run."""
+        """Add this network to a command's policy. One that `may_serve` runs on beside others."""
         if self._mechanism == "landlock" and self.has_servers:
             self._own_servers = self._own_servers or OwnServers()
             return policy._replace(own_servers=self._own_servers)
@@ -50,8 +52,12 @@ class CommandNetwork:
 
     def ports_of(self, command: TerminalProcess, policy: Policy | None) -> ServedPorts:
         """Follow a command's servers. Those of one without a policy count as the user's."""
-        loopback = self._loopback if policy and self._loopback and self._loopback.entrance else None
-        return ServedPorts(command, loopback, bool(policy and policy.network_entrance))
+        if not policy:
+            return ServedPorts(command, None, is_inside=False)
+        loopback = None
+        if self._loopback and self._loopback.entrance:
+            loopback = self._loopback
+        return ServedPorts(command, loopback, is_inside=bool(policy.network_entrance))
 
     def close(self) -> None:
         for held in (self._loopback, self._own_servers):
@@ -75,7 +81,8 @@ class ServedPorts:
         self._seen: set[TcpListener] = set()  # in its network, whoever they belong to
         self._own: dict[int, TcpListener] = {}  # by port
         self._relays: dict[TcpListener, PortRelay] = {}
-        self._substitutes: dict[int, int] = {}  # so that a server which restarts keeps its address
+        # The port that stands for each in the other network. A server that restarts keeps it.
+        self._substitutes: dict[int, int] = {}
         self._lock = threading.Lock()
         if loopback:
             threading.Thread(target=self._watch, name="zsmith-ports", daemon=True).start()
@@ -87,9 +94,11 @@ class ServedPorts:
 
     def look(self) -> None:
         """Take note of the ports that have come and gone."""
-        network = self._loopback.process if self._loopback and self._is_inside else "self"
+        process: int | str = "self"  # any that is in the command's network
+        if self._loopback and self._is_inside:
+            process = self._loopback.process
         with self._lock:
-            listeners = set() if self._command.ended.is_set() else set(tcp_listeners(network))
+            listeners = set() if self._command.ended.is_set() else set(tcp_listeners(process))
             if listeners == self._seen:
                 return
             self._seen = listeners
@@ -102,14 +111,20 @@ class ServedPorts:
                     self._open_relay(server, self._loopback)
 
     def _open_relay(self, server: TcpListener, loopback: SharedLoopback) -> None:
+        """Open a server's port in the other network. If it is taken there, use any free one."""
         import socket
 
-        makers = (socket.socket, loopback.new_socket)
-        here, there = makers if self._is_inside else reversed(makers)
-        taken = {
-            each.port for each in tcp_listeners("self" if self._is_inside else loopback.process)
-        }
-        for port in (self._substitutes.get(server.port, server.port), 0):
+        here: SocketMaker
+        there: SocketMaker
+        if self._is_inside:
+            here, there = socket.socket, loopback.new_socket
+            listeners = tcp_listeners("self")
+        else:
+            here, there = loopback.new_socket, socket.socket
+            listeners = tcp_listeners(loopback.process)
+        taken = {each.port for each in listeners}
+        preferred = self._substitutes.get(server.port, server.port)
+        for port in (preferred, 0):
             with contextlib.suppress(OSError):
                 if port not in taken:
                     self._relays[server] = PortRelay(server, port, here, there)

@@ -32,12 +32,13 @@ _LONGEST_OPTION = 16
 _LONGEST_ADDRESS = 128
 _LOOPBACK_DEVICE = b"lo\0"
 _IPV6_LOOPBACK = bytes(15) + b"\1"
+_IPV4_LOOPBACK_START = IPV4_PREFIX + b"\x7f"  # 127.x.x.x
 
 
 class SocketCalls:
-    """Makes one command's calls. `handlers` has one for each call's number.
+    """Binds, listens and connects on one command's behalf. `handlers` has a function for each.
 
-    A command that has the `network` makes its own, and its servers are only noted.
+    A command that has the `network` makes these calls itself, and its servers are only noted.
     """
 
     def __init__(self, own_servers: OwnServers, network: bool) -> None:
@@ -48,8 +49,10 @@ class SocketCalls:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._process_id = re.compile(r"(?m)^Tgid:\s*(\d+)")
         bind, connect, listen = _SOCKET_CALLS[os.uname().machine]
-        self.handlers: dict[int, CallHandler] = {listen: self._note_server}
-        if not network:
+        self.handlers: dict[int, CallHandler]
+        if network:
+            self.handlers = {listen: self._note_server}
+        else:
             self.handlers = {bind: self._bind, connect: self._connect, listen: self._listen}
 
     def _note_server(self, call: SupervisedCall) -> None:
@@ -65,7 +68,7 @@ class SocketCalls:
         self._call(self._libc.bind, socket, address, len(address))
 
     def _listen(self, call: SupervisedCall) -> None:
-        """This is never left to the kernel, which would bind an unbound socket to every device."""
+        """Listen for the command. The kernel would bind an unbound socket to every device."""
         socket = self._socket_of(call)
         if self._tie_to_loopback(socket):
             self._own_servers.add(os.fstat(socket).st_ino)
@@ -76,20 +79,24 @@ class SocketCalls:
         if not self._tie_to_loopback(socket):
             raise LeftToTheKernel
         address = _address_in(call)
-        self._refuse_other_servers(*_host_and_port(address))
+        host, port = _host_and_port(address)
+        self._refuse_other_servers(host, port)
         self._call(self._libc.connect, socket, address, len(address))
 
     def _refuse_other_servers(self, host: bytes, port: int) -> None:
-        """Raise the error that a loopback of its own would give."""
+        """Raise OSError unless every server at an address is a command's own.
+
+        The error is the one that a private loopback would give.
+        """
         is_any = host in ANY_ADDRESSES  # which stands for some address of this machine
-        if not (is_any or host == _IPV6_LOOPBACK or host.startswith(IPV4_PREFIX + b"\x7f")):
+        is_loopback = host == _IPV6_LOOPBACK or host.startswith(_IPV4_LOOPBACK_START)
+        if not (is_any or is_loopback):
             raise OSError(errno.ENETUNREACH, "not on the loopback")
-        fitting = [
-            listener
-            for listener in tcp_listeners()
-            if listener.port == port and (is_any or listener.address in (host, *ANY_ADDRESSES))
-        ]
-        if not (fitting and all(self._own_servers.has(each.inode) for each in fitting)):
+        fitting = [each for each in tcp_listeners() if each.port == port]
+        if not is_any:
+            fitting = [each for each in fitting if each.address in (host, *ANY_ADDRESSES)]
+        are_all_own = all(self._own_servers.has(each.inode) for each in fitting)
+        if not fitting or not are_all_own:
             raise OSError(errno.ECONNREFUSED, "no server of its own")
 
     def _socket_of(self, call: SupervisedCall) -> int:
@@ -101,13 +108,12 @@ class SocketCalls:
         return call.held(self._system_call(_PIDFD_GETFD, handle, as_c_int(call.arguments[0]), 0))
 
     def _tie_to_loopback(self, socket: int) -> bool:
-        """Say whether a socket is one of the internet's. That then uses no other device, ever."""
+        """Tie an IP socket to the loopback device for good. Return False for any other socket."""
         (domain,) = struct.unpack("=i", self._option(socket, _SO_DOMAIN))
         if domain not in (AF_INET, AF_INET6):
             return False
         if self._option(socket, _SO_BINDTODEVICE) != _LOOPBACK_DEVICE:
-            device = _LOOPBACK_DEVICE, len(_LOOPBACK_DEVICE)
-            self._call(self._libc.setsockopt, socket, _SOL_SOCKET, _SO_BINDTODEVICE, *device)
+            self._set_option(socket, _SO_BINDTODEVICE, _LOOPBACK_DEVICE)
         return True
 
     def _option(self, socket: int, option: int) -> bytes:
@@ -116,6 +122,9 @@ class SocketCalls:
         size = ctypes.c_uint(_LONGEST_OPTION)
         self._call(self._libc.getsockopt, socket, _SOL_SOCKET, option, value, ctypes.byref(size))
         return bytes(value)[: size.value]
+
+    def _set_option(self, socket: int, option: int, value: bytes) -> None:
+        self._call(self._libc.setsockopt, socket, _SOL_SOCKET, option, value, len(value))
 
     def _system_call(self, *arguments: int) -> int:
         return self._call(self._libc.syscall, *map(self._ctypes.c_long, arguments))
@@ -128,6 +137,7 @@ class SocketCalls:
 
 
 def _address_in(call: SupervisedCall) -> bytes:
+    """Return a copy of the address that a `bind` or a `connect` points to."""
     _, place, size, *_ = call.arguments
     if not 0 < as_c_int(size) <= _LONGEST_ADDRESS:
         raise OSError(errno.EINVAL, "no address has that size")
@@ -135,7 +145,7 @@ def _address_in(call: SupervisedCall) -> bytes:
 
 
 def _host_and_port(address: bytes) -> tuple[bytes, int]:
-    """Read a `sockaddr_in` or a `sockaddr_in6`."""
+    """Read a `sockaddr_in` or a `sockaddr_in6`. Either host has 16 bytes, as in `TcpListener`."""
     (family,) = struct.unpack_from("=H", address)
     if family == AF_INET:
         port, host = struct.unpack_from("!2xH4s", address)

@@ -23,7 +23,12 @@ _LET_THE_CALL_GO_ON = 1
 
 
 class SupervisedCall:
-    """One system call, whose caller waits. What is opened for it is closed with `opened`."""
+    """One system call, whose caller waits for the answer.
+
+    Attributes:
+        folder: The caller's folder in /proc.
+        arguments: The values of the call's six registers.
+    """
 
     def __init__(self, thread: int, arguments: list[int], opened: contextlib.ExitStack) -> None:
         self.folder = f"/proc/{thread}"
@@ -31,6 +36,7 @@ class SupervisedCall:
         self._opened = opened
 
     def held(self, descriptor: int) -> int:
+        """Return a descriptor, and have it closed once the call is handled."""
         self._opened.callback(os.close, descriptor)
         return descriptor
 
@@ -51,7 +57,7 @@ CallHandler = Callable[[SupervisedCall], object]
 
 
 class CallSupervisor:
-    """Answers one command's calls. `handlers` has one for each call's number."""
+    """Answers one command's system calls, each by the handler that has its number."""
 
     def __init__(self, handlers: Mapping[int, CallHandler]) -> None:
         import fcntl
@@ -70,9 +76,8 @@ class CallSupervisor:
             _thread.start_new_thread(self._answer, (listener, notification))  # `connect` may wait
 
     def _answer(self, listener: int, notification: bytearray) -> None:
-        call_id, thread, _, number, _, _, *arguments = struct.unpack(
-            _NOTIFICATION_LAYOUT, notification
-        )
+        fields = struct.unpack(_NOTIFICATION_LAYOUT, notification)
+        call_id, thread, _, number, _, _, *arguments = fields
         error = 0
         flags = 0
         try:

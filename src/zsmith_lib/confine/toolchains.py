@@ -52,12 +52,14 @@ _SIGNS_OF_A_PROJECT = (".git", ".env")
 def toolchain_places(is_wanted: Callable[[str], bool]) -> Iterator[str]:
     """Yield the toolchains' paths that exist, and for which `is_wanted` holds at that moment."""
     for path in _candidates(is_wanted):
-        is_there = os.path.isabs(path) and os.path.exists(path)
-        if is_there and is_wanted(path) and not holds_home(os.path.realpath(path)):
+        if not os.path.isabs(path) or not os.path.exists(path):
+            continue
+        if is_wanted(path) and not holds_home(os.path.realpath(path)):
             yield path
 
 
 def _candidates(is_wanted: Callable[[str], bool]) -> Iterator[str]:
+    """Yield every path that may belong to a toolchain, whether it exists or not."""
     yield from _named_within(_TOOLCHAIN_FOLDERS)
     for path in _named_within(_TOOLCHAIN_SETTINGS):
         if not re.search(_LOGIN_IN_SETTINGS, small_text(path)):
@@ -73,6 +75,7 @@ def _candidates(is_wanted: Callable[[str], bool]) -> Iterator[str]:
 
 
 def _named_within(table: dict[tuple[str, str], str]) -> Iterator[str]:
+    """Yield the full path of each name in one of the tables above."""
     for (variable, usual), names in table.items():
         folder = absolute_path(os.environ.get(variable) or usual)
         yield from (os.path.join(folder, name) for name in names.split())
@@ -83,9 +86,10 @@ def _installation_of(programs: str) -> str:
     parent, name = os.path.split(os.path.normpath(programs))
     if name == "shims":  # of a version manager, which lies around them
         return parent
-    holds = set(names_in(parent))
-    is_installation = name == "bin" and "lib" in holds and holds.isdisjoint(_SIGNS_OF_A_PROJECT)
-    if is_installation and os.path.basename(parent) != ".local":  # which has everyone's data
+    if name != "bin" or os.path.basename(parent) == ".local":  # which has every program's data
+        return programs
+    beside = set(names_in(parent))
+    if "lib" in beside and beside.isdisjoint(_SIGNS_OF_A_PROJECT):
         return parent
     return programs
 
@@ -94,7 +98,8 @@ def _linked_programs(folder: str, is_wanted: Callable[[str], bool]) -> Iterator[
     """Yield where the links in a folder of programs lead, each with its installation."""
     for name in names_in(folder):
         path = os.path.join(folder, name)
-        if os.path.islink(path) and os.path.isfile(path) and is_wanted(path):
+        is_linked_program = os.path.islink(path) and os.path.isfile(path)
+        if is_linked_program and is_wanted(path):
             programs = os.path.dirname(os.path.realpath(path))
             installation = _installation_of(programs)
             yield path if installation == programs else installation
