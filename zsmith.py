@@ -35797,7 +35797,9 @@ def _is_all_gaps(value: Any) -> bool:
 # The packages that a script declares in its PEP 723 header, and a venv that holds them.
 
 
+# The comment lines from `# /// script` to `# ///`.
 _SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
+# A text in double or in single quotes.
 _TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""
 _HEADER_LINE_PREFIX = r"(?m)^# ?"
 _DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
@@ -35805,7 +35807,10 @@ _DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
 _TOML_LIST_TOKEN = rf"{_TOML_TEXT}|#.*|[^\s,]"
 # A name, extras, versions and a marker: no address, no path and no option for pip.
 _REQUIREMENT = (
-    r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])?( *[<>=!~][\w.*+!<>=~, ]*)?( *;[\w'\" .<>=!()-]*)?"
+    r"[A-Za-z0-9][\w.-]*"  # rich
+    r"(\[[\w., -]*\])?"  # [jupyter]
+    r"( *[<>=!~][\w.*+!<>=~, ]*)?"  # >=13,<14
+    r"( *;[\w'\" .<>=!()-]*)?"  # ; python_version >= "3.9"
 )
 _INSTALL_SECONDS = 600
 _MOST_INSTALL_OUTPUT = 2000
@@ -35826,8 +35831,8 @@ def declared_packages(code: str) -> list[str]:
             return sorted(packages)
         if token[0].startswith("#"):
             continue
-        double_quoted, single_quoted = token.groups()
-        requirement = (double_quoted or single_quoted or "").strip()
+        double_quoted, single_quoted = token.groups("")
+        requirement = (double_quoted or single_quoted).strip()
         if not re.fullmatch(_REQUIREMENT, requirement, re.ASCII):
             break
         packages.append(requirement)
@@ -36248,7 +36253,7 @@ def _take_back(change: FileChange, mode: int) -> None:
 
 
 _META_ENDING = ".meta.json"
-_FORGED_FILE_NAME = r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?"
+_FORGED_FILE_NAME = r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?"  # `word_count` or `word_count.py`
 
 
 class ForgedScript(Record):
@@ -36274,8 +36279,8 @@ class ForgedScript(Record):
     def usage(self) -> str:
         """The description and the numbered arguments, as a model reads them."""
         numbered = [f"{number}. {text}" for number, text in enumerate(self.meta["args"], 1)]
-        arguments = "; ".join(numbered)
-        return f"{self.meta['description']} Arguments: {arguments or 'none'}"
+        arguments = "; ".join(numbered) or "none"
+        return f"{self.meta['description']} Arguments: {arguments}"
 
 
 def forged_name(given: str) -> str:
@@ -36362,6 +36367,7 @@ class Toolbox:
         return 0.0
 
     def mark_used(self, script: ForgedScript) -> None:
+        """Note for `last_use` that a tool runs now."""
         with contextlib.suppress(OSError):
             _, meta_path = self._paths(script.name)
             os.utime(meta_path)
@@ -36432,6 +36438,7 @@ def ensure_consent(script: ForgedScript, is_confined: bool, scope: RunScope) -> 
 OVERLAY_BOOTSTRAP = """
 import builtins, errno, io, os, sys
 
+# The arguments are the scratch folder, the tool's file, and the tool's own.
 own_module = sys.modules["__main__"]  # kept, since the tool's own takes its place
 scratch = sys.argv.pop(1)
 folder = os.getcwd()
@@ -36445,6 +36452,7 @@ def exists(*parts):
         return False
 
 def placed(path):
+    # Return where a path really is: in the user's folder, or in the scratch folder.
     if not isinstance(path, (str, os.PathLike)):
         return path
     whole = os.path.abspath(os.fsdecode(path))
@@ -36453,14 +36461,18 @@ def placed(path):
         return path
     inner = whole[len(start) + 1:]
     top = inner.split(os.sep)[0]
-    place = folder if exists(folder, top) and not exists(scratch, top) else scratch
+    is_users = exists(folder, top) and not exists(scratch, top)
+    place = folder if is_users else scratch
     return path if place == start else os.path.join(place, inner)
 
 def is_top(path):
+    # Say whether a path is the user's folder, whose listing shows the scratch folder's names too.
     is_named = path is None or isinstance(path, (str, os.PathLike))
-    return is_named and folder != scratch and os.path.abspath(path or ".") == folder
+    if not is_named or folder == scratch:
+        return False
+    return os.path.abspath(path or ".") == folder
 
-class Listing:
+class Listing:  # what os.scandir returns
     def __init__(self, entries):
         self.entries = iter(entries)
 
@@ -36481,12 +36493,17 @@ class Listing:
 def scandir(path=None, plain=os.scandir):
     if not is_top(path):
         return plain(placed(path))
-    return Listing({x.name: x for x in [*plain(path), *plain(scratch)]}.values())
+    entries = [*plain(path), *plain(scratch)]
+    by_name = {entry.name: entry for entry in entries}
+    return Listing(by_name.values())
 
 def listdir(path=None, plain=os.listdir):
-    return [entry.name for entry in scandir(path)] if is_top(path) else plain(placed(path))
+    if not is_top(path):
+        return plain(placed(path))
+    return [entry.name for entry in scandir(path)]
 
 def moving(plain):
+    # Let a rename move the tool's own files between mounts too.
     def move(source, target, **options):
         try:
             plain(source, target, **options)
@@ -36496,34 +36513,50 @@ def moving(plain):
                 raise
             import shutil
 
-            (shutil.copytree if os.path.isdir(source) else shutil.copy2)(source, target)
-            (shutil.rmtree if os.path.isdir(source) else os.unlink)(source)
+            if os.path.isdir(source):
+                shutil.copytree(source, target)
+                shutil.rmtree(source)
+            else:
+                shutil.copy2(source, target)
+                os.unlink(source)
 
     return move
 
 class Redirected:  # no function, which pathlib would turn into a method
     def __init__(self, function, positions):
         self.function = function
-        self.positions = positions
+        self.positions = positions  # of the arguments that are paths
 
     def __call__(self, *arguments, **options):
-        if not any(options[name] is not None for name in options if name.endswith("dir_fd")):
-            arguments = [placed(x) if i in self.positions else x for i, x in enumerate(arguments)]
-            options.update({x: placed(options[x]) for x in ("file", "path") if x in options})
+        for name, value in options.items():
+            if name.endswith("dir_fd") and value is not None:  # the path starts somewhere else
+                return self.function(*arguments, **options)
+        arguments = list(arguments)
+        for position in self.positions:
+            if position < len(arguments):
+                arguments[position] = placed(arguments[position])
+        for name in ("file", "path"):
+            if name in options:
+                options[name] = placed(options[name])
         return self.function(*arguments, **options)
 
 def redirect(module, names, positions=(0,)):
-    for name in filter(lambda name: hasattr(module, name), names.split()):
+    for name in names.split():
+        if not hasattr(module, name):
+            continue
         function = getattr(module, name)
         setattr(module, name, Redirected(function, positions))
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if function in able:
                 able.add(getattr(module, name))
 
-os.supports_fd.update([scandir, listdir] if os.scandir in os.supports_fd else [])
-os.scandir, os.listdir = scandir, listdir
+if os.scandir in os.supports_fd:
+    os.supports_fd.update([scandir, listdir])
+os.scandir = scandir
+os.listdir = listdir
 redirect(os, "scandir listdir", ())
-os.rename, os.replace = moving(os.rename), moving(os.replace)
+os.rename = moving(os.rename)
+os.replace = moving(os.replace)
 redirect(builtins, "open")
 redirect(io, "open")
 redirect(os, "open stat lstat access mkdir rmdir chmod utime remove unlink")
@@ -36533,14 +36566,17 @@ redirect(os, "symlink", (1,))
 del sys.argv[0]
 with open(sys.argv[0], "rb") as file:
     source = file.read()
-if b"sqlite3" in source:
+if b"sqlite3" in source:  # it opens its files past Python
     import sqlite3
-    connect = sqlite3.connect
-    sqlite3.connect = lambda database, *arguments, **options: connect(
-        database if database == ":memory:" or options.get("uri") else placed(database),
-        *arguments,
-        **options,
-    )
+
+    plain_connect = sqlite3.connect
+
+    def connect(database, *arguments, **options):
+        if database != ":memory:" and not options.get("uri"):
+            database = placed(database)
+        return plain_connect(database, *arguments, **options)
+
+    sqlite3.connect = connect
 main = sys.modules["__main__"] = type(sys)("__main__")
 main.__file__ = sys.argv[0]
 exec(compile(source, sys.argv[0], "exec"), vars(main))
@@ -36552,6 +36588,7 @@ exec(compile(source, sys.argv[0], "exec"), vars(main))
 
 
 _LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
+_EXECUTE_BITS = 0o111
 
 
 def sweep_into(scratch: str, target: str, is_top: bool = True) -> dict[str, str]:
@@ -36559,13 +36596,14 @@ def sweep_into(scratch: str, target: str, is_top: bool = True) -> dict[str, str]
 
     Links and special files stay behind. So do hidden ones at the top, where programs keep caches.
     """
-    with os.scandir(scratch) as entries:
-        seen = [entry for entry in entries if not (is_top and entry.name.startswith("."))]
-    kept = list(filter(_is_worth_rescuing, seen))
-    moved = {
-        entry.name: copy_without_overwriting(entry.path, os.path.join(target, entry.name))
-        for entry in kept
-    }
+    with os.scandir(scratch) as listing:
+        entries = list(listing)
+    if is_top:
+        entries = [entry for entry in entries if not entry.name.startswith(".")]
+    kept = list(filter(_is_worth_rescuing, entries))
+    moved = {}
+    for entry in kept:
+        moved[entry.name] = copy_without_overwriting(entry.path, os.path.join(target, entry.name))
     return dict(sorted(moved.items()))
 
 
@@ -36585,16 +36623,18 @@ def with_new_paths(text: str, folder: str, moved: dict[str, str]) -> str:
 
     def replaced(found: re.Match[str]) -> str:
         start, name, slash = found.groups()
-        is_path = start or "." in name or slash  # any other name may be a plain word
-        return moved[name] if is_path else found[0]
+        has_slash = start or slash
+        if has_slash or "." in name:
+            return moved[name]
+        return found[0]  # it may be a plain word
 
     longest_first = sorted(moved, key=len, reverse=True)
     names = "|".join(re.escape(name) for name in longest_first)
     mention = (
         r"(?<![\w./-])"  # not the end of another path
-        rf"({re.escape(folder)}/|\./)?({names})"
+        rf"({re.escape(folder)}/|\./)?({names})"  # `out.csv`, `./out.csv`, or its full path
         r"(?![\w-]|\.\w)"  # not the start of a longer name
-        r"(?=(/)?)"
+        r"(?=(/)?)"  # the slash after a folder, if there is one
     )
     lines = [moved.get(line) or re.sub(mention, replaced, line) for line in text.split("\n")]
     return "\n".join(lines)
@@ -36606,26 +36646,33 @@ def copy_without_overwriting(source: str, wanted: str) -> str:
     A name that is taken gets a number, unless that file has the same content.
     """
     import filecmp
-    import shutil
 
     stem, ending = os.path.splitext(wanted)
     for number in itertools.count(1):
         path = wanted if number == 1 else f"{stem}-{number}{ending}"
         with contextlib.suppress(FileExistsError):
-            if os.path.isdir(source):
-                os.mkdir(path)
-                sweep_into(source, path, is_top=False)
-            else:
-                with open_regular_file(source) as original, open(path, "xb") as copy:
-                    shutil.copyfileobj(original, copy)
-                    execute_bits = os.fstat(original.fileno()).st_mode & 0o111
-                if execute_bits:
-                    os.chmod(path, os.stat(path).st_mode & 0o777 | execute_bits)
+            _copy_to_new_path(source, path)
             break
         is_plain_file = os.path.isfile(path) and not os.path.islink(path)
         if is_plain_file and filecmp.cmp(source, path, shallow=False):
             break
     return path
+
+
+def _copy_to_new_path(source: str, path: str) -> None:
+    """Copy a file or a folder. Raises FileExistsError if the path is taken."""
+    import shutil
+
+    if os.path.isdir(source):
+        os.mkdir(path)
+        sweep_into(source, path, is_top=False)
+        return
+    with open_regular_file(source) as original, open(path, "xb") as copy:
+        shutil.copyfileobj(original, copy)
+        execute_bits = os.fstat(original.fileno()).st_mode & _EXECUTE_BITS
+    if execute_bits:
+        usual_mode = os.stat(path).st_mode & 0o777
+        os.chmod(path, usual_mode | execute_bits)
 
 
 # ======================================== forged/products.py
@@ -36665,7 +36712,8 @@ def _put_back(names: list[str], copies: str, products: str, tell: Callable[[str]
     """Store the copies of what was lost. They are removed only if all of that has worked."""
     try:
         for name in names:
-            if kept := _keep_if_lost(os.path.join(copies, name), products, name):
+            kept = _keep_if_lost(os.path.join(copies, name), products, name)
+            if kept:
                 new_name = os.path.relpath(kept, products)
                 tell(f"The earlier products/{name} is now products/{new_name}.")
     except OSError as error:
@@ -36680,7 +36728,8 @@ def _products_to_keep(products: str) -> tuple[list[str], int]:
     for parent, subfolders, names in os.walk(products):
         if parent == products and _EARLIER_PRODUCTS in subfolders:
             subfolders.remove(_EARLIER_PRODUCTS)
-        for path in (os.path.join(parent, name) for name in names):
+        for name in names:
+            path = os.path.join(parent, name)
             with contextlib.suppress(OSError):
                 if os.path.isfile(path) and not os.path.islink(path):
                     found.append((os.path.getmtime(path), os.path.getsize(path), path))
@@ -36705,6 +36754,7 @@ def _keep_if_lost(copy: str, products: str, name: str) -> str:
 
 
 def _starts_with(path: str, copy: str) -> bool:
+    """Say whether a file still begins with all that its copy holds, as after appending to it."""
     with contextlib.suppress(OSError), open_regular_file(path) as now, open(copy, "rb") as before:
         while block := before.read(_COMPARED_BYTES):
             if now.read(len(block)) != block:
@@ -37132,14 +37182,13 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
     moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
     new_paths = list(moved.values())
-    text = with_new_paths(text.replace(bench.scratch, folder), folder, moved) or "\n".join(
-        new_paths
-    )
-    return ForgedOutput(text, new_paths)
+    text = with_new_paths(text.replace(bench.scratch, folder), folder, moved)
+    return ForgedOutput(text or "\n".join(new_paths), new_paths)
 
 
 @contextlib.contextmanager
 def _watching(folder: str, outputs: list[str]) -> Iterator[None]:
+    """Guard the settings and git's files in the output folders meanwhile."""
     watch = TreeWatch(folder, outputs, current_scope())
     try:
         yield
@@ -37160,8 +37209,9 @@ def try_forged(
                 write_atomically(path_inside(bench.scratch, name), content.encode())
         samples = bench.saved_files()
         # Unless it needs a file of the user's, `.` is the folder with the samples.
-        named = bench.named_inputs([each for each in arguments if os.path.normpath(each) != "."])
-        stays_with_samples = bool(files) and set(named) <= set(os.listdir(bench.scratch))
+        others = [argument for argument in arguments if os.path.normpath(argument) != "."]
+        named = set(bench.named_inputs(others))
+        stays_with_samples = bool(files) and named.issubset(os.listdir(bench.scratch))
         text = bench.run(arguments, in_scratch=stays_with_samples)
         return bool(text) or bench.saved_files() != samples
 
@@ -37196,14 +37246,17 @@ class _Bench:
 
     def saved_files(self) -> set[tuple[str, int]]:
         """Return each file in the scratch folder, with the time of its writing."""
-        paths = [os.path.join(x, name) for x, _, names in os.walk(self.scratch) for name in names]
+        paths = []
+        for parent, _, names in os.walk(self.scratch):
+            paths += [os.path.join(parent, name) for name in names]
         return {(path, os.lstat(path).st_mtime_ns) for path in paths}
 
     def run(self, arguments: Sequence[str], in_scratch: bool = False) -> str:
         """Run the script, and return what it printed. Raises ToolError if it fails."""
         scope = current_scope()
         timeout = scope.config.duration("forge.timeout")
-        launch, policy = self._launch(arguments, self.scratch if in_scratch else self._folder)
+        start = self.scratch if in_scratch else self._folder
+        launch, policy = self._launch(arguments, start)
         try:
             finished = run_process(
                 launch,
@@ -37218,13 +37271,15 @@ class _Bench:
             raise ToolError(f"Cannot start {self._script.file}: {error.strerror}.") from None
         if finished.code != 0:
             walls = Command(launch, None, policy).walls_met("", finished.errors)
-            raise ToolError("\n".join(filter(None, [self._failure(finished, timeout), *walls])))
+            lines = [self._failure(finished, timeout), *walls]
+            raise ToolError("\n".join(line for line in lines if line))
         return finished.output.strip()
 
     def _launch(self, arguments: Sequence[str], start: str) -> tuple[Launch, Policy | None]:
         """Get the user's consent, install the script's packages, and return its launch."""
         scope = current_scope()
-        meta = self._script.meta
+        has_network = bool(self._script.meta.get("network"))
+        has_display = bool(self._script.meta.get("display"))
         mechanism = sandbox_mechanism(scope.config)
         ensure_consent(self._script, bool(mechanism), scope)
         packages = declared_packages(self._script.code)
@@ -37237,20 +37292,16 @@ class _Bench:
         # Isolated, so that a tool named csv.py can import csv.
         python = [interpreter, "-I", "-Bu", "-X", "utf8", "-c", OVERLAY_BOOTSTRAP, self.scratch]
         places = {f"FORGE_{name.upper()}": path for name, path in self._outputs.items()}
-        variables = allowed_environment(
-            scope.config, DISPLAY_VARIABLES if meta.get("display") else ()
-        )
+        variables = allowed_environment(scope.config, DISPLAY_VARIABLES if has_display else ())
         environment = {**variables, **places, "FORGE_FOLDER": self._folder}
         launch = Launch([*python, self._file, *arguments], environment, start)
         if not mechanism:
             return launch, None
-        if meta.get("display"):
+        if has_display:
             readable += [os.environ.get("XAUTHORITY") or "~/.Xauthority", "/tmp/.X11-unix"]
         policy = reading_policy(scope.config, self._inputs(arguments)).plus("read", readable)
         policy = policy.plus("write", [self.scratch, *self._outputs.values()])
-        policy = policy._replace(
-            network=bool(meta.get("network")), display=bool(meta.get("display"))
-        )
+        policy = policy._replace(network=has_network, display=has_display)
         return confined(launch, policy, mechanism, self._temp), policy
 
     def _inputs(self, arguments: Sequence[str]) -> list[str]:
@@ -37267,11 +37318,14 @@ class _Bench:
         present = names_in(self._folder)
         names = []
         for argument in arguments:
-            if 0 < len(argument) <= _LONGEST_PATH_ARGUMENT:
-                path = os.path.normpath(argument.removeprefix(self._folder + os.sep))
-                first_part = path.split(os.sep)[0]
-                pattern = "*" if first_part == "." else first_part
-                names += [x for x in present if x == first_part or fnmatch.fnmatch(x, pattern)]
+            if not argument or len(argument) > _LONGEST_PATH_ARGUMENT:
+                continue
+            path = os.path.normpath(argument.removeprefix(self._folder + os.sep))
+            first_part = path.split(os.sep)[0]
+            pattern = "*" if first_part == "." else first_part
+            for name in present:
+                if name == first_part or fnmatch.fnmatch(name, pattern):
+                    names.append(name)
         return names
 
     def _failure(self, finished: Finished, timeout: float | None) -> str:

@@ -8,6 +8,7 @@ while `.`, `data.csv` and `*.md` are the user's own, and a change to one of thos
 OVERLAY_BOOTSTRAP = """
 import builtins, errno, io, os, sys
 
+# The arguments are the scratch folder, the tool's file, and the tool's own.
 own_module = sys.modules["__main__"]  # kept, since the tool's own takes its place
 scratch = sys.argv.pop(1)
 folder = os.getcwd()
@@ -21,6 +22,7 @@ def exists(*parts):
         return False
 
 def placed(path):
+    # Return where a path really is: in the user's folder, or in the scratch folder.
     if not isinstance(path, (str, os.PathLike)):
         return path
     whole = os.path.abspath(os.fsdecode(path))
@@ -29,14 +31,18 @@ def placed(path):
         return path
     inner = whole[len(start) + 1:]
     top = inner.split(os.sep)[0]
-    place = folder if exists(folder, top) and not exists(scratch, top) else scratch
+    is_users = exists(folder, top) and not exists(scratch, top)
+    place = folder if is_users else scratch
     return path if place == start else os.path.join(place, inner)
 
 def is_top(path):
+    # Say whether a path is the user's folder, whose listing shows the scratch folder's names too.
     is_named = path is None or isinstance(path, (str, os.PathLike))
-    return is_named and folder != scratch and os.path.abspath(path or ".") == folder
+    if not is_named or folder == scratch:
+        return False
+    return os.path.abspath(path or ".") == folder
 
-class Listing:
+class Listing:  # what os.scandir returns
     def __init__(self, entries):
         self.entries = iter(entries)
 
@@ -57,12 +63,17 @@ class Listing:
 def scandir(path=None, plain=os.scandir):
     if not is_top(path):
         return plain(placed(path))
-    return Listing({x.name: x for x in [*plain(path), *plain(scratch)]}.values())
+    entries = [*plain(path), *plain(scratch)]
+    by_name = {entry.name: entry for entry in entries}
+    return Listing(by_name.values())
 
 def listdir(path=None, plain=os.listdir):
-    return [entry.name for entry in scandir(path)] if is_top(path) else plain(placed(path))
+    if not is_top(path):
+        return plain(placed(path))
+    return [entry.name for entry in scandir(path)]
 
 def moving(plain):
+    # Let a rename move the tool's own files between mounts too.
     def move(source, target, **options):
         try:
             plain(source, target, **options)
@@ -72,34 +83,50 @@ def moving(plain):
                 raise
             import shutil
 
-            (shutil.copytree if os.path.isdir(source) else shutil.copy2)(source, target)
-            (shutil.rmtree if os.path.isdir(source) else os.unlink)(source)
+            if os.path.isdir(source):
+                shutil.copytree(source, target)
+                shutil.rmtree(source)
+            else:
+                shutil.copy2(source, target)
+                os.unlink(source)
 
     return move
 
 class Redirected:  # no function, which pathlib would turn into a method
     def __init__(self, function, positions):
         self.function = function
-        self.positions = positions
+        self.positions = positions  # of the arguments that are paths
 
     def __call__(self, *arguments, **options):
-        if not any(options[name] is not None for name in options if name.endswith("dir_fd")):
-            arguments = [placed(x) if i in self.positions else x for i, x in enumerate(arguments)]
-            options.update({x: placed(options[x]) for x in ("file", "path") if x in options})
+        for name, value in options.items():
+            if name.endswith("dir_fd") and value is not None:  # the path starts somewhere else
+                return self.function(*arguments, **options)
+        arguments = list(arguments)
+        for position in self.positions:
+            if position < len(arguments):
+                arguments[position] = placed(arguments[position])
+        for name in ("file", "path"):
+            if name in options:
+                options[name] = placed(options[name])
         return self.function(*arguments, **options)
 
 def redirect(module, names, positions=(0,)):
-    for name in filter(lambda name: hasattr(module, name), names.split()):
+    for name in names.split():
+        if not hasattr(module, name):
+            continue
         function = getattr(module, name)
         setattr(module, name, Redirected(function, positions))
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if function in able:
                 able.add(getattr(module, name))
 
-os.supports_fd.update([scandir, listdir] if os.scandir in os.supports_fd else [])
-os.scandir, os.listdir = scandir, listdir
+if os.scandir in os.supports_fd:
+    os.supports_fd.update([scandir, listdir])
+os.scandir = scandir
+os.listdir = listdir
 redirect(os, "scandir listdir", ())
-os.rename, os.replace = moving(os.rename), moving(os.replace)
+os.rename = moving(os.rename)
+os.replace = moving(os.replace)
 redirect(builtins, "open")
 redirect(io, "open")
 redirect(os, "open stat lstat access mkdir rmdir chmod utime remove unlink")
@@ -109,14 +136,17 @@ redirect(os, "symlink", (1,))
 del sys.argv[0]
 with open(sys.argv[0], "rb") as file:
     source = file.read()
-if b"sqlite3" in source:
+if b"sqlite3" in source:  # it opens its files past Python
     import sqlite3
-    connect = sqlite3.connect
-    sqlite3.connect = lambda database, *arguments, **options: connect(
-        database if database == ":memory:" or options.get("uri") else placed(database),
-        *arguments,
-        **options,
-    )
+
+    plain_connect = sqlite3.connect
+
+    def connect(database, *arguments, **options):
+        if database != ":memory:" and not options.get("uri"):
+            database = placed(database)
+        return plain_connect(database, *arguments, **options)
+
+    sqlite3.connect = connect
 main = sys.modules["__main__"] = type(sys)("__main__")
 main.__file__ = sys.argv[0]
 exec(compile(source, sys.argv[0], "exec"), vars(main))

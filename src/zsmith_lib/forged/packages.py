@@ -14,7 +14,9 @@ from ..config.home import home_path
 from ..core.scope import RunScope
 from ..system.process import Launch, run_process
 
+# The comment lines from `# /// script` to `# ///`.
 _SCRIPT_HEADER = r"(?m)^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$"
+# A text in double or in single quotes.
 _TOML_TEXT = r""""([^"\n]*)"|'([^'\n]*)'"""
 _HEADER_LINE_PREFIX = r"(?m)^# ?"
 _DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
@@ -22,7 +24,10 @@ _DEPENDENCIES_START = r"(?m)^dependencies\s*=\s*\["
 _TOML_LIST_TOKEN = rf"{_TOML_TEXT}|#.*|[^\s,]"
 # A name, extras, versions and a marker: no address, no path and no option for pip.
 _REQUIREMENT = (
-    r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])?( *[<>=!~][\w.*+!<>=~, ]*)?( *;[\w'\" .<>=!()-]*)?"
+    r"[A-Za-z0-9][\w.-]*"  # rich
+    r"(\[[\w., -]*\])?"  # [jupyter]
+    r"( *[<>=!~][\w.*+!<>=~, ]*)?"  # >=13,<14
+    r"( *;[\w'\" .<>=!()-]*)?"  # ; python_version >= "3.9"
 )
 _INSTALL_SECONDS = 600
 _MOST_INSTALL_OUTPUT = 2000
@@ -43,8 +48,8 @@ def declared_packages(code: str) -> list[str]:
             return sorted(packages)
         if token[0].startswith("#"):
             continue
-        double_quoted, single_quoted = token.groups()
-        requirement = (double_quoted or single_quoted or "").strip()
+        double_quoted, single_quoted = token.groups("")
+        requirement = (double_quoted or single_quoted).strip()
         if not re.fullmatch(_REQUIREMENT, requirement, re.ASCII):
             break
         packages.append(requirement)

@@ -45,7 +45,8 @@ def _put_back(names: list[str], copies: str, products: str, tell: Callable[[str]
     """Store the copies of what was lost. They are removed only if all of that has worked."""
     try:
         for name in names:
-            if kept := _keep_if_lost(os.path.join(copies, name), products, name):
+            kept = _keep_if_lost(os.path.join(copies, name), products, name)
+            if kept:
                 new_name = os.path.relpath(kept, products)
                 tell(f"The earlier products/{name} is now products/{new_name}.")
     except OSError as error:
@@ -60,7 +61,8 @@ def _products_to_keep(products: str) -> tuple[list[str], int]:
     for parent, subfolders, names in os.walk(products):
         if parent == products and _EARLIER_PRODUCTS in subfolders:
             subfolders.remove(_EARLIER_PRODUCTS)
-        for path in (os.path.join(parent, name) for name in names):
+        for name in names:
+            path = os.path.join(parent, name)
             with contextlib.suppress(OSError):
                 if os.path.isfile(path) and not os.path.islink(path):
                     found.append((os.path.getmtime(path), os.path.getsize(path), path))
@@ -85,6 +87,7 @@ def _keep_if_lost(copy: str, products: str, name: str) -> str:
 
 
 def _starts_with(path: str, copy: str) -> bool:
+    """Say whether a file still begins with all that its copy holds, as after appending to it."""
     with contextlib.suppress(OSError), open_regular_file(path) as now, open(copy, "rb") as before:
         while block := before.read(_COMPARED_BYTES):
             if now.read(len(block)) != block:

@@ -66,14 +66,13 @@ def run_forged(script: ForgedScript, arguments: Sequence[str], folder: str) -> F
         swept = sweep_into(bench.scratch, own_path(folder, "products"))
     moved = {name: os.path.relpath(path, folder) for name, path in swept.items()}
     new_paths = list(moved.values())
-    text = with_new_paths(text.replace(bench.scratch, folder), folder, moved) or "\n".join(
-        new_paths
-    )
-    return ForgedOutput(text, new_paths)
+    text = with_new_paths(text.replace(bench.scratch, folder), folder, moved)
+    return ForgedOutput(text or "\n".join(new_paths), new_paths)
 
 
 @contextlib.contextmanager
 def _watching(folder: str, outputs: list[str]) -> Iterator[None]:
+    """Guard the settings and git's files in the output folders meanwhile."""
     watch = TreeWatch(folder, outputs, current_scope())
     try:
         yield
@@ -94,8 +93,9 @@ def try_forged(
                 write_atomically(path_inside(bench.scratch, name), content.encode())
         samples = bench.saved_files()
         # Unless it needs a file of the user's, `.` is the folder with the samples.
-        named = bench.named_inputs([each for each in arguments if os.path.normpath(each) != "."])
-        stays_with_samples = bool(files) and set(named) <= set(os.listdir(bench.scratch))
+        others = [argument for argument in arguments if os.path.normpath(argument) != "."]
+        named = set(bench.named_inputs(others))
+        stays_with_samples = bool(files) and named.issubset(os.listdir(bench.scratch))
         text = bench.run(arguments, in_scratch=stays_with_samples)
         return bool(text) or bench.saved_files() != samples
 
@@ -130,14 +130,17 @@ class _Bench:
 
     def saved_files(self) -> set[tuple[str, int]]:
         """Return each file in the scratch folder, with the time of its writing."""
-        paths = [os.path.join(x, name) for x, _, names in os.walk(self.scratch) for name in names]
+        paths = []
+        for parent, _, names in os.walk(self.scratch):
+            paths += [os.path.join(parent, name) for name in names]
         return {(path, os.lstat(path).st_mtime_ns) for path in paths}
 
     def run(self, arguments: Sequence[str], in_scratch: bool = False) -> str:
         """Run the script, and return what it printed. Raises ToolError if it fails."""
         scope = current_scope()
         timeout = scope.config.duration("forge.timeout")
-        launch, policy = self._launch(arguments, self.scratch if in_scratch else self._folder)
+        start = self.scratch if in_scratch else self._folder
+        launch, policy = self._launch(arguments, start)
         try:
             finished = run_process(
                 launch,
@@ -152,13 +155,15 @@ class _Bench:
             raise ToolError(f"Cannot start {self._script.file}: {error.strerror}.") from None
         if finished.code != 0:
             walls = Command(launch, None, policy).walls_met("", finished.errors)
-            raise ToolError("\n".join(filter(None, [self._failure(finished, timeout), *walls])))
+            lines = [self._failure(finished, timeout), *walls]
+            raise ToolError("\n".join(line for line in lines if line))
         return finished.output.strip()
 
     def _launch(self, arguments: Sequence[str], start: str) -> tuple[Launch, Policy | None]:
         """Get the user's consent, install the script's packages, and return its launch."""
         scope = current_scope()
-        meta = self._script.meta
+        has_network = bool(self._script.meta.get("network"))
+        has_display = bool(self._script.meta.get("display"))
         mechanism = sandbox_mechanism(scope.config)
         ensure_consent(self._script, bool(mechanism), scope)
         packages = declared_packages(self._script.code)
@@ -171,20 +176,16 @@ class _Bench:
         # Isolated, so that a tool named csv.py can import csv.
         python = [interpreter, "-I", "-Bu", "-X", "utf8", "-c", OVERLAY_BOOTSTRAP, self.scratch]
         places = {f"FORGE_{name.upper()}": path for name, path in self._outputs.items()}
-        variables = allowed_environment(
-            scope.config, DISPLAY_VARIABLES if meta.get("display") else ()
-        )
+        variables = allowed_environment(scope.config, DISPLAY_VARIABLES if has_display else ())
         environment = {**variables, **places, "FORGE_FOLDER": self._folder}
         launch = Launch([*python, self._file, *arguments], environment, start)
         if not mechanism:
             return launch, None
-        if meta.get("display"):
+        if has_display:
             readable += [os.environ.get("XAUTHORITY") or "~/.Xauthority", "/tmp/.X11-unix"]
         policy = reading_policy(scope.config, self._inputs(arguments)).plus("read", readable)
         policy = policy.plus("write", [self.scratch, *self._outputs.values()])
-        policy = policy._replace(
-            network=bool(meta.get("network")), display=bool(meta.get("display"))
-        )
+        policy = policy._replace(network=has_network, display=has_display)
         return confined(launch, policy, mechanism, self._temp), policy
 
     def _inputs(self, arguments: Sequence[str]) -> list[str]:
@@ -201,11 +202,14 @@ class _Bench:
         present = names_in(self._folder)
         names = []
         for argument in arguments:
-            if 0 < len(argument) <= _LONGEST_PATH_ARGUMENT:
-                path = os.path.normpath(argument.removeprefix(self._folder + os.sep))
-                first_part = path.split(os.sep)[0]
-                pattern = "*" if first_part == "." else first_part
-                names += [x for x in present if x == first_part or fnmatch.fnmatch(x, pattern)]
+            if not argument or len(argument) > _LONGEST_PATH_ARGUMENT:
+                continue
+            path = os.path.normpath(argument.removeprefix(self._folder + os.sep))
+            first_part = path.split(os.sep)[0]
+            pattern = "*" if first_part == "." else first_part
+            for name in present:
+                if name == first_part or fnmatch.fnmatch(name, pattern):
+                    names.append(name)
         return names
 
     def _failure(self, finished: Finished, timeout: float | None) -> str:

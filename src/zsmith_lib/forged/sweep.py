@@ -10,6 +10,7 @@ import re
 from ..base.files import open_regular_file
 
 _LITTER = ("__pycache__", "Thumbs.db", "desktop.ini")
+_EXECUTE_BITS = 0o111
 
 
 def sweep_into(scratch: str, target: str, is_top: bool = True) -> dict[str, str]:
@@ -17,13 +18,14 @@ def sweep_into(scratch: str, target: str, is_top: bool = True) -> dict[str, str]
 
     Links and special files stay behind. So do hidden ones at the top, where programs keep caches.
     """
-    with os.scandir(scratch) as entries:
-        seen = [entry for entry in entries if not (is_top and entry.name.startswith("."))]
-    kept = list(filter(_is_worth_rescuing, seen))
-    moved = {
-        entry.name: copy_without_overwriting(entry.path, os.path.join(target, entry.name))
-        for entry in kept
-    }
+    with os.scandir(scratch) as listing:
+        entries = list(listing)
+    if is_top:
+        entries = [entry for entry in entries if not entry.name.startswith(".")]
+    kept = list(filter(_is_worth_rescuing, entries))
+    moved = {}
+    for entry in kept:
+        moved[entry.name] = copy_without_overwriting(entry.path, os.path.join(target, entry.name))
     return dict(sorted(moved.items()))
 
 
@@ -43,16 +45,18 @@ def with_new_paths(text: str, folder: str, moved: dict[str, str]) -> str:
 
     def replaced(found: re.Match[str]) -> str:
         start, name, slash = found.groups()
-        is_path = start or "." in name or slash  # any other name may be a plain word
-        return moved[name] if is_path else found[0]
+        has_slash = start or slash
+        if has_slash or "." in name:
+            return moved[name]
+        return found[0]  # it may be a plain word
 
     longest_first = sorted(moved, key=len, reverse=True)
     names = "|".join(re.escape(name) for name in longest_first)
     mention = (
         r"(?<![\w./-])"  # not the end of another path
-        rf"({re.escape(folder)}/|\./)?({names})"
+        rf"({re.escape(folder)}/|\./)?({names})"  # `out.csv`, `./out.csv`, or its full path
         r"(?![\w-]|\.\w)"  # not the start of a longer name
-        r"(?=(/)?)"
+        r"(?=(/)?)"  # the slash after a folder, if there is one
     )
     lines = [moved.get(line) or re.sub(mention, replaced, line) for line in text.split("\n")]
     return "\n".join(lines)
@@ -64,23 +68,30 @@ def copy_without_overwriting(source: str, wanted: str) -> str:
     A name that is taken gets a number, unless that file has the same content.
     """
     import filecmp
-    import shutil
 
     stem, ending = os.path.splitext(wanted)
     for number in itertools.count(1):
         path = wanted if number == 1 else f"{stem}-{number}{ending}"
         with contextlib.suppress(FileExistsError):
-            if os.path.isdir(source):
-                os.mkdir(path)
-                sweep_into(source, path, is_top=False)
-            else:
-                with open_regular_file(source) as original, open(path, "xb") as copy:
-                    shutil.copyfileobj(original, copy)
-                    execute_bits = os.fstat(original.fileno()).st_mode & 0o111
-                if execute_bits:
-                    os.chmod(path, os.stat(path).st_mode & 0o777 | execute_bits)
+            _copy_to_new_path(source, path)
             break
         is_plain_file = os.path.isfile(path) and not os.path.islink(path)
         if is_plain_file and filecmp.cmp(source, path, shallow=False):
             break
     return path
+
+
+def _copy_to_new_path(source: str, path: str) -> None:
+    """Copy a file or a folder. Raises FileExistsError if the path is taken."""
+    import shutil
+
+    if os.path.isdir(source):
+        os.mkdir(path)
+        sweep_into(source, path, is_top=False)
+        return
+    with open_regular_file(source) as original, open(path, "xb") as copy:
+        shutil.copyfileobj(original, copy)
+        execute_bits = os.fstat(original.fileno()).st_mode & _EXECUTE_BITS
+    if execute_bits:
+        usual_mode = os.stat(path).st_mode & 0o777
+        os.chmod(path, usual_mode | execute_bits)

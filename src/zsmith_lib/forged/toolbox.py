@@ -17,7 +17,7 @@ from ..system.console import CONSOLE
 from ..tools.changes import FileChange, apply_changes
 
 _META_ENDING = ".meta.json"
-_FORGED_FILE_NAME = r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?"
+_FORGED_FILE_NAME = r"([A-Za-z_][A-Za-z0-9_-]{0,59})(\.py)?"  # `word_count` or `word_count.py`
 
 
 class ForgedScript(Record):
@@ -43,8 +43,8 @@ class ForgedScript(Record):
     def usage(self) -> str:
         """The description and the numbered arguments, as a model reads them."""
         numbered = [f"{number}. {text}" for number, text in enumerate(self.meta["args"], 1)]
-        arguments = "; ".join(numbered)
-        return f"{self.meta['description']} Arguments: {arguments or 'none'}"
+        arguments = "; ".join(numbered) or "none"
+        return f"{self.meta['description']} Arguments: {arguments}"
 
 
 def forged_name(given: str) -> str:
@@ -131,6 +131,7 @@ class Toolbox:
         return 0.0
 
     def mark_used(self, script: ForgedScript) -> None:
+        """Note for `last_use` that a tool runs now."""
         with contextlib.suppress(OSError):
             _, meta_path = self._paths(script.name)
             os.utime(meta_path)
