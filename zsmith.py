@@ -35879,31 +35879,44 @@ def venv_python(venv: str) -> str:
 
 # Each class's characters stand for one another.
 _LOOKALIKE_CHARACTERS = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
-_ANY_SPACES = "[ \t\u00a0\u202f]"
-_LINE_START = "(?<![^\n\ufeff])"
+_SPACE_CHARACTERS = " \t\u00a0\u202f"  # the last two are no-break spaces
+_ANY_SPACES = f"[{_SPACE_CHARACTERS}]"
+_LINE_START = "(?<![^\n\ufeff])"  # also after a byte order mark
+_BEFORE_LINE_END = "(?=\r?\n|\\Z)"
 _LINES_AROUND_NEAREST = 2
 _MOST_LINES_COMPARED = 20_000
+_COMPARED_LINE_CHARACTERS = 200
+_LEAST_LINE_LIKENESS = 0.7
+_MOST_NEAREST_CHARACTERS = 2000
 
 
 def loose_pattern(old: str) -> str:
-    """Return a pattern for a text with any spaces and quotes. Indented lines stay indented."""
+    """Return a pattern that matches a text whatever its spaces, quotes and dashes are.
+
+    A line that is indented matches only one that is indented too.
+    """
     patterns = []
     lines = old.split("\n")
     for number, line in enumerate(lines):
-        words = re.split(f"{_ANY_SPACES}+", line.strip(" \t\u00a0\u202f"))
-        pattern = f"{_ANY_SPACES}+".join("".join(map(_any_alike, word)) for word in words)
-        if line.strip() and line[0].isspace():
+        words = re.split(f"{_ANY_SPACES}+", line.strip(_SPACE_CHARACTERS))
+        word_patterns = ["".join(map(_any_alike, word)) for word in words]
+        pattern = f"{_ANY_SPACES}+".join(word_patterns)
+        if _indent(line):
             pattern = f"{_LINE_START}{_ANY_SPACES}+{pattern}"
         if number < len(lines) - 1:
             pattern += f"{_ANY_SPACES}*"
-        elif line.strip() and line[-1].isspace():
-            pattern += f"{_ANY_SPACES}*(?=\r?\n|\\Z)"
         elif line.isspace():  # the next line's indentation, which the replacement brings too
             pattern = re.escape(line)
+        elif line != line.rstrip():
+            pattern += f"{_ANY_SPACES}*{_BEFORE_LINE_END}"
         patterns.append(pattern)
-    start = r"(?<!\w)" if re.match(r"\w", old) else ""
-    end = r"(?!\w)" if re.match(r"\w", old[-1:]) else ""
-    return start + "\r?\n".join(patterns) + end
+    whole = "\r?\n".join(patterns)
+    # A match neither starts nor ends in the middle of a word.
+    if re.match(r"\w", old):
+        whole = r"(?<!\w)" + whole
+    if re.match(r"\w", old[-1:]):
+        whole += r"(?!\w)"
+    return whole
 
 
 def _any_alike(character: str) -> str:
@@ -35914,22 +35927,24 @@ def _any_alike(character: str) -> str:
 
 
 def reindented(new: str, old: str, found: str) -> str | None:
-    """Indent a replacement as the file indents the lines that the model has copied as `old`.
+    """Return `new` with the file's indentation. `old` is the model's copy of the file's `found`.
 
     Returns None where that takes a guess: indentation can change what code means.
     """
     lines = list(zip(old.split("\n"), found.split("\n")))
-    starts_within_line = not _indent(lines[0][0])
+    starts_within_line = not _indent(old.partition("\n")[0])
     whole_lines = lines[1:] if starts_within_line else lines
     pairs = {(_indent(copy), _indent(real)) for copy, real in whole_lines if copy.strip()}
     if all(copy == real for copy, real in pairs):
         return new
     indents = dict(pairs)
-    if not len(pairs) == len(indents) == len(set(indents.values())):
+    is_one_to_one = len(pairs) == len(indents) == len(set(indents.values()))
+    if not is_one_to_one:
         return None
     shifted = []
     for number, line in enumerate(new.split("\n")):
-        if not line.strip() or (number == 0 and starts_within_line):
+        is_rest_of_a_line = number == 0 and starts_within_line
+        if is_rest_of_a_line or not line.strip():
             shifted.append(line)
         elif _indent(line) in indents:
             shifted.append(indents[_indent(line)] + line.lstrip())
@@ -35939,7 +35954,8 @@ def reindented(new: str, old: str, found: str) -> str | None:
 
 
 def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())] if line.strip() else ""
+    """Return the spaces before a line's text. A blank line has none."""
+    return line[: indent_of(line)] if line.strip() else ""
 
 
 def nearest_lines(text: str, old: str) -> str:
@@ -35949,13 +35965,17 @@ def nearest_lines(text: str, old: str) -> str:
     lines = text.split("\n")[:_MOST_LINES_COMPARED]
     wanted = old.split("\n")
     longest = max(wanted, key=lambda line: len(line.strip()))
-    short = [line[:200] for line in lines]
-    close = difflib.get_close_matches(longest[:200], short, n=1, cutoff=0.7)
+    short = [line[:_COMPARED_LINE_CHARACTERS] for line in lines]
+    close = difflib.get_close_matches(
+        longest[:_COMPARED_LINE_CHARACTERS], short, n=1, cutoff=_LEAST_LINE_LIKENESS
+    )
     if not close:
         return ""
     start = max(short.index(close[0]) - wanted.index(longest), 0)
     shown = lines[start : start + len(wanted) + _LINES_AROUND_NEAREST]
-    return f". The nearest, from line {start + 1}, is:\n" + "\n".join(shown)[:2000]
+    return (
+        f". The nearest, from line {start + 1}, is:\n" + "\n".join(shown)[:_MOST_NEAREST_CHARACTERS]
+    )
 
 
 # ======================================== tools/textfiles.py
@@ -35989,8 +36009,8 @@ def read_start(path: str) -> tuple[bytes, bool]:
 def file_encoding(path: str, data: bytes, given: str, is_whole: bool = True) -> str:
     """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8.
 
-    What the user has stated does not hold for a new file, whose `data` is empty. It does hold
-    against a given UTF-8, which a small model names for every file.
+    The user's setting does not apply to a new file, whose `data` is empty. It does override a
+    model that gives UTF-8, since a small model gives that for every file.
     """
     given = checked_encoding(given)
     if given not in ("", "utf-8") or not data:
@@ -36012,7 +36032,9 @@ def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
 def _encoding_remark(data: bytes) -> str:
     """Return a line that names the encoding of a byte order mark, unless that is UTF-8."""
     encoding = text_encoding(data)
-    return "" if encoding == "utf-8" else f"\n[The file is in {encoding}.]"
+    if encoding == "utf-8":
+        return ""
+    return f"\n[The file is in {encoding}.]"
 
 
 def read_for_model(
@@ -36033,27 +36055,34 @@ def read_for_model(
         document = remembered_document(path, data, lambda: read_document(data, reading))
         text = document.text
         is_whole = True
-        rest = document.remark
+        remark = document.remark
     else:
-        text = _text_for_model(data, file_encoding(path, data, encoding, is_whole), is_whole)
-        rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
-        rest += _encoding_remark(data)
+        encoding = file_encoding(path, data, encoding, is_whole)
+        text = _text_for_model(data, encoding, is_whole)
+        remark = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+        remark += _encoding_remark(data)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
-    if offset == column == 1 and limit is None and not numbered and len(text) <= room:
-        return (text or "(The file is empty.)") + rest
+    starts_at_the_top = offset == 1 and column == 1
+    is_shown_whole = limit is None and len(text) <= room
+    if starts_at_the_top and is_shown_whole and not numbered:
+        return (text or "(The file is empty.)") + remark
     lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
     if offset > len(lines):
         within = "" if is_whole else " within tools.file.max.bytes"
         raise ValueError(f"it has only {counted(len(lines), 'line')}{within}")
-    if column > max(len(lines[offset - 1]), 1):
-        raise ValueError(f"line {offset} has only {counted(len(lines[offset - 1]), 'character')}")
-    return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + rest
+    line_length = len(lines[offset - 1])
+    if column > max(line_length, 1):
+        raise ValueError(f"line {offset} has only {counted(line_length, 'character')}")
+    return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + remark
 
 
 def _page_of(
     lines: list[str], offset: int, column: int, limit: int | None, numbered: bool, room: int
 ) -> str:
-    """Return the whole lines from a place on that fit into `room` characters, or a part of one."""
+    """Return the lines from `offset` and `column` onwards that fit into `room` characters.
+
+    A first line that is too long by itself is cut. A last note says where to read on.
+    """
     wanted = lines[offset - 1 :][:limit]
     wanted[0] = wanted[0][column - 1 :]
     shown: list[str] = []
@@ -36099,7 +36128,7 @@ def write_for_model(path: str, data: bytes) -> None:
 
 def write_text_for_model(path: str, text: str, append: bool, encoding: str = "") -> None:
     """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
-    if not (append and os.path.exists(path)):
+    if not append or not os.path.exists(path):
         write_for_model(path, encoded_text(text, file_encoding(path, b"", encoding)))
         return
     check_writable(path)
@@ -36142,20 +36171,23 @@ def replace_text(
 
     def replacement(match: re.Match[str]) -> str:
         own_break = re.search(_ANY_LINE_BREAK, match[0])
-        return new.replace("\n", own_break[0] if own_break else usual_break)
+        line_break = own_break[0] if own_break else usual_break
+        return new.replace("\n", line_break)
 
     edited, count = re.subn(pattern, replacement, text)
     return encoded_text(edited, encoding), count
 
 
 def _only_near_miss(pattern: str, old: str, new: str, text: str) -> tuple[re.Match[str], str]:
-    """Return the one place that nearly fits, and `new` as it is indented there."""
-    near = list(itertools.islice(re.finditer(pattern, text), 2)) if old.strip() else []
-    fitted = reindented(new, old, near[0][0]) if len(near) == 1 else None
-    if fitted is None:
-        nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
-        raise ValueError(f"the text to replace is not in it{nearest}")
-    return near[0], fitted
+    """Return the one place that nearly fits, and `new` indented for it. Raises ValueError."""
+    matches = re.finditer(pattern, text)
+    found = next(matches, None) if old.strip() else None
+    if found and next(matches, None) is None:
+        fitted = reindented(new, old, found[0])
+        if fitted is not None:
+            return found, fitted
+    nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
+    raise ValueError(f"the text to replace is not in it{nearest}")
 
 
 def editable_text(data: bytes, encoding: str) -> str:
@@ -36183,7 +36215,7 @@ def encoded_text(text: str, encoding: str) -> bytes:
 class FileChange(Record):
     """A file's content before and after a change, where None stands for no file.
 
-    `path` is real, and `shown` is how it was named.
+    `path` is the file's real path, and `shown` is the path as the caller wrote it.
     """
 
     path: str
@@ -36212,10 +36244,11 @@ def apply_changes(changes: Sequence[FileChange]) -> None:
         staged = [_stage(change, staging, rollback) for change in changes]
         for change, source in zip(changes, staged):
             with file_errors("write", change.shown):
-                mode = change.mode if source else os.stat(change.path).st_mode & 0o777
                 if source:
+                    mode = change.mode
                     replace_file(source, change.path)
                 else:
+                    mode = os.stat(change.path).st_mode & 0o777
                     os.unlink(change.path)
             rollback.callback(_take_back, change, mode)
         rollback.pop_all()
@@ -36784,7 +36817,8 @@ def path_inside(root: str, relative: str) -> str:
     real_root = os.path.realpath(root)
     path = os.path.realpath(os.path.join(real_root, relative))
     # On a cycle of links realpath gives up, and what it returns may still hold a link.
-    if not is_inside(path, real_root) or os.path.realpath(path) != path or os.path.islink(path):
+    is_unresolved = os.path.realpath(path) != path or os.path.islink(path)
+    if is_unresolved or not is_inside(path, real_root):
         raise ValueError("a link leads out of the root folder, or in a circle")
     return path
 
@@ -36870,26 +36904,28 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
         if piece == "**":
             reached = set(range(min(reached), len(parts) + 1))
         else:
-            reached = {
-                used + 1
-                for used in reached
-                if used < len(parts) and fnmatch.fnmatchcase(parts[used], piece)
-            }
+            reached.discard(len(parts))  # no part would be left for this piece
+            reached = {used + 1 for used in reached if fnmatch.fnmatchcase(parts[used], piece)}
         if not reached:
             return False
     return len(parts) in reached
 
 
 # ======================================== tools/walls.py
-# Telling a model what the sandbox has kept from its command, and how the user opens that.
+# Telling a model what the sandbox has kept from its command, and how to allow it.
 
 
-_PATH_IN_A_TEXT = r"""(?<![\w./:~$}-])(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])[^\s'"`;:,|&<>()*]*"""
+_PATH_IN_A_TEXT = (
+    r"(?<![\w./:~$}-])"  # not within a word, a URL or a longer path
+    r"(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])"  # a start that may lead out of the working folder
+    r"""[^\s'"`;:,|&<>()*]*"""  # up to a space, a quote or the shell's punctuation
+)
 _HOME_AT_THE_START = r"^(\$HOME|\$\{HOME\})"
 _FAILED_ACCESS = (
     r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES|does not exist"
     r"|not a git repository|alternate object"
 )
+# A command that prints all variables, as in `env | sort`.
 _LISTS_VARIABLES = r"(^|[;&|]\s*)(env|printenv|set|export( -p)?)\s*($|[;&|>])"
 _VARIABLE_NAME = r"\b[A-Z][A-Z0-9_]{2,}\b"
 _SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")
@@ -36897,7 +36933,10 @@ _EXAMINED_CHARACTERS = 4000  # of the command's start and of its output's end
 
 
 def how_to_allow(key: str, value: str) -> str:
-    """Spell out the option, since a small model takes the bare name of a setting for a file."""
+    """Return a sentence on how the user changes a setting.
+
+    It gives the whole option, since a small model takes the bare name of a setting for a file.
+    """
     return f"Tell the user: to allow it, start zsmith with -D{key}={value}."
 
 
@@ -36908,8 +36947,11 @@ def hidden_remark(paths: Sequence[str]) -> str:
 
 def hidden_paths_remark(line: str, output: str, folder: str, policy: Policy) -> str:
     """Return a remark on the hidden paths that a command line or one of its errors names, or ""."""
-    errors = [x for x in output[-_EXAMINED_CHARACTERS:].split("\n") if re.search(_FAILED_ACCESS, x)]
-    hidden = {folder: folder} if policy.access_to(folder) == "hide" else {}
+    last_lines = output[-_EXAMINED_CHARACTERS:].split("\n")
+    errors = [printed for printed in last_lines if re.search(_FAILED_ACCESS, printed)]
+    hidden: dict[str, str] = {}  # by real path, the name that it was first given
+    if policy.access_to(folder) == "hide":
+        hidden[folder] = folder
     for text in (line[:_EXAMINED_CHARACTERS], *errors):
         for name in re.findall(_PATH_IN_A_TEXT, text.replace("\0", " ")):
             expanded = os.path.expanduser(re.sub(_HOME_AT_THE_START, "~", name))
@@ -36943,6 +36985,8 @@ MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and 
 _MOST_LIVE_PROCESSES = 16
 _QUIET_SECONDS = 0.4
 _LIVE_OUTPUT_POLL_SECONDS = 0.02
+# A sandbox has its own of these folders. Ours would show more, such as the keys.
+_OWN_TO_A_SANDBOX = ("/proc", "/run", "/dev")
 
 
 class Command(Record):
@@ -36953,7 +36997,7 @@ class Command(Record):
     policy: Policy | None = None
 
     def walls_met(self, line: str, output: str) -> list[str]:
-        """Return remarks on the files and variables that it has asked for, and does not get."""
+        """Return remarks on the files and variables that the command wanted and was denied."""
         launch = self.launch
         config = current_scope().config
         remarks = [withheld_variables_remark(line, output, launch.environment, config)]
@@ -36998,7 +37042,7 @@ class Workspace:
         """Prepare a command line.
 
         `access` is "read" or "write" inside the sandbox, or "all" with the user's own rights.
-        With `network`, it has that whatever the settings say.
+        With `network`, it has the network whatever the settings say.
         """
         folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
         if not os.path.isdir(folder):
@@ -37008,8 +37052,10 @@ class Workspace:
         launch = Launch(_bash_command(line), environment, folder, on_terminal=on_terminal)
         if access == "all" or not self.mechanism:
             return Command(launch)
-        usual = looking_policy if access == "read" else working_policy
-        policy = usual(config, self.tree)
+        if access == "read":
+            policy = looking_policy(config, self.tree)
+        else:
+            policy = working_policy(config, self.tree)
         policy = policy._replace(network=policy.network or network, tmp=self._own_tmp)
         if policy.access_to(folder) == "hide" and folder != self.tree:
             raise ToolError(hidden_remark([folder]))
@@ -37021,19 +37067,32 @@ class Workspace:
 
     @property
     def _own_tmp(self) -> str:
+        """The folder that stands in for /tmp, or "" if the sandbox cannot mount one."""
         return self._scratch if self.mechanism == "bubblewrap" else ""
 
-    def view_of_commands(self, config: Config) -> Policy:
-        """Return what a command can read, with its temporary files."""
+    def readable_path(self, path: str, config: Config) -> str:
+        """Return the real path of what a command sees at `path`, its temporary files included.
+
+        Raises ValueError if the sandbox hides it.
+        """
         policy = looking_policy(config, self.tree).plus("read", [self._scratch])
-        return policy._replace(tmp=self._own_tmp)
+        policy = policy._replace(tmp=self._own_tmp)
+        inside = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
+        real = os.path.realpath(policy.outside_path(inside))
+        is_hidden = policy.access_to(real) == "hide"
+        if is_hidden or any(is_inside(real, folder) for folder in _OWN_TO_A_SANDBOX):
+            way = how_to_allow("confine.readable", path)
+            raise ValueError(f"the sandbox hides it. {way.removesuffix('.')}")
+        return real
 
     def confine(self, launch: Launch, policy: Policy, scope: RunScope) -> Command:
-        """Put a program into the sandbox, which there must be, and start to watch it."""
+        """Put a program into the sandbox, and start to watch it. There must be a sandbox."""
         assert self._git_settings
         launch, policy = self._git_settings.applied(launch, policy)
         launch = confined(launch, policy, self.mechanism, self._scratch)
-        fixed = [] if self.mechanism == "landlock" else _read_only_controls(self.tree, policy)
+        fixed = []
+        if self.mechanism != "landlock":  # only a mount or a profile keeps them from any change
+            fixed = _read_only_controls(self.tree, policy)
         history = self._history_guard(scope) if policy.writable() else None
         watch = TreeWatch(self.tree, policy.writable(), scope, history, fixed)
         return Command(launch, watch, policy.plus("write", [self._scratch]))
@@ -37041,7 +37100,7 @@ class Workspace:
     def _history_guard(self, scope: RunScope) -> HistoryGuard | None:
         """Return the guard of the repository that the tree is in now, if one is wanted."""
         folders = git_folders(self.tree)
-        if not (folders and scope.config.integer("confine.history.max.bytes", minimum=0)):
+        if not folders or not scope.config.integer("confine.history.max.bytes", minimum=0):
             return None
         if not self._history or self._history.folder != folders[0]:
             self._history = HistoryGuard(self.tree, folders[0])
@@ -37078,11 +37137,15 @@ class Workspace:
 
 
 def _read_only_controls(tree: str, policy: Policy) -> list[str]:
-    """Return those of git's hooks and config that a mount or a profile keeps from any change."""
-    inside = [
-        x for x in policy.places if any(is_inside(x, y) and x != y for y in git_folders(tree))
-    ]
-    return [path for path in inside if policy.places[path] == "read" and os.path.exists(path)]
+    """Return the paths within git's folders, such as its hooks, that a policy makes read-only."""
+    folders = git_folders(tree)
+    controls = []
+    for path, access in policy.places.items():
+        if access != "read" or not os.path.exists(path):
+            continue
+        if any(path != folder and is_inside(path, folder) for folder in folders):
+            controls.append(path)
+    return controls
 
 
 def _bash_command(line: str) -> Sequence[str]:
@@ -37134,7 +37197,8 @@ class LiveCommand:
             now = time.monotonic()
             if now >= deadline:
                 break
-            if self._last_output and now > max(self._last_output, started) + _QUIET_SECONDS:
+            quiet_since = max(self._last_output, started)
+            if self._last_output and now > quiet_since + _QUIET_SECONDS:
                 break
             scope.cancel.sleep(_LIVE_OUTPUT_POLL_SECONDS)
         with self._lock:
@@ -40820,7 +40884,8 @@ _WINDOWS_WRITE = (
 )
 _CLIPBOARD_SECONDS = 10
 _MOST_CLIPBOARD_BYTES = 1_000_000
-# The platform or the variable that shows a desktop, its way to read, and its way to write.
+# Each row has the platform or environment variable by which a desktop is recognised, the command
+# that reads its clipboard, and the command that writes to it.
 _CLIPBOARDS = (
     ("darwin", ["pbpaste"], ["pbcopy"]),
     (
@@ -40884,7 +40949,8 @@ def _use_clipboard(text: str | None) -> str:
 # A change to a file as a unified diff, in time that grows no faster than the file.
 
 
-Match = tuple[int, int, int]  # where equal lines start in the old and the new file, and how many
+# A run of equal lines: its start in the old file, its start in the new one, and its length.
+_EqualRun = tuple[int, int, int]
 
 _DIFF_CONTEXT = 3
 _MOST_DIFF_LINES = 400_000
@@ -40893,10 +40959,9 @@ _MOST_DIFFLIB_LINES = 400  # its diffs read best, but its time grows with the sq
 
 def unified_diff(change: FileChange) -> str:
     """Return a change as a unified diff, or only its header if it is too long."""
-    import difflib
-
     old = _lines_of(change.before, change.encoding)
     new = _lines_of(change.after, change.encoding)
+    # The lines that both files start and end with are not compared, except for some context.
     head = max(_shared_start(old, new) - _DIFF_CONTEXT, 0)
     shared_end = _shared_start(old[head:][::-1], new[head:][::-1])
     tail = max(shared_end - 2 * _DIFF_CONTEXT, 0)
@@ -40906,91 +40971,124 @@ def unified_diff(change: FileChange) -> str:
     header = [f"--- {source}", f"+++ {change.shown}"]
     if len(old) + len(new) > _MOST_DIFF_LINES:
         return "\n".join([*header, "(The change is too long to show.)"])
+    lines = _diff_hunks(old, new, head)
+    return "\n".join([*header, *lines]) if lines else ""
+
+
+def _diff_hunks(old: list[str], new: list[str], skipped: int) -> list[str]:
+    """Return the lines of a diff's hunks. In both files, `skipped` lines come before these."""
+    import difflib
 
     class NearestMatcher(difflib.SequenceMatcher):  # type: ignore[type-arg]
         def get_matching_blocks(self) -> list[difflib.Match]:
             return [difflib.Match(*match) for match in _anchored_matches(old, new)]
 
     is_short = len(old) + len(new) <= _MOST_DIFFLIB_LINES
-    matcher = (difflib.SequenceMatcher if is_short else NearestMatcher)(None, old, new)
+    matcher_class = difflib.SequenceMatcher if is_short else NearestMatcher
     lines = []
-    for hunk in matcher.get_grouped_opcodes(_DIFF_CONTEXT):
-        old_range = _hunk_range(head + hunk[0][1], head + hunk[-1][2])
-        new_range = _hunk_range(head + hunk[0][3], head + hunk[-1][4])
+    for hunk in matcher_class(None, old, new).get_grouped_opcodes(_DIFF_CONTEXT):
+        _, old_start, _, new_start, _ = hunk[0]
+        _, _, old_end, _, new_end = hunk[-1]
+        old_range = _hunk_range(skipped + old_start, skipped + old_end)
+        new_range = _hunk_range(skipped + new_start, skipped + new_end)
         lines.append(f"@@ -{old_range} +{new_range} @@")
         for kind, old_start, old_end, new_start, new_end in hunk:
-            mark = " " if kind == "equal" else "-"
-            lines += [mark + line for line in old[old_start:old_end]]
-            if kind != "equal":
+            if kind == "equal":
+                lines += [" " + line for line in old[old_start:old_end]]
+            else:
+                lines += ["-" + line for line in old[old_start:old_end]]
                 lines += ["+" + line for line in new[new_start:new_end]]
-    return "\n".join([*header, *lines]) if lines else ""
+    return lines
 
 
 def _hunk_range(start: int, end: int) -> str:
-    """Spell the lines between two indexes as a hunk's header does."""
+    """Return a range of line indexes as a hunk's header writes it, such as "4,2"."""
     count = end - start
+    if count == 0:
+        return f"{start},0"
     if count == 1:
         return str(end)
-    return f"{start + 1 if count else start},{count}"
+    return f"{start + 1},{count}"
 
 
-def _anchored_matches(old: list[str], new: list[str]) -> list[Match]:
-    """Return the runs of equal lines. Lines that each file has once keep the two aligned."""
-    matches: list[Match] = []
+def _anchored_matches(old: list[str], new: list[str]) -> list[_EqualRun]:
+    """Return the runs of equal lines, and last an empty one, as difflib expects.
+
+    Anchors keep the two files aligned, and only the lines between them are compared.
+    """
+    matches: list[_EqualRun] = []
     old_start = 0
     new_start = 0
     for old_end, new_end in [*_anchors(old, new), (len(old), len(new))]:
-        gap = _nearest_matches(old[old_start:old_end], new[new_start:new_end])
-        found = [(old_start + one, new_start + other, size) for one, other, size in gap]
-        for one, other, size in [*found, (old_end, new_end, int(old_end < len(old)))]:
-            _add_match(matches, one, other, size)
+        between = _nearest_matches(old[old_start:old_end], new[new_start:new_end])
+        for old_offset, new_offset, size in between:
+            _add_match(matches, old_start + old_offset, new_start + new_offset, size)
+        if old_end < len(old):
+            _add_match(matches, old_end, new_end, 1)  # the anchor itself
         old_start = old_end + 1
         new_start = new_end + 1
     return [*matches, (len(old), len(new), 0)]
 
 
-def _add_match(matches: list[Match], old_index: int, new_index: int, size: int) -> None:
+def _add_match(matches: list[_EqualRun], old_index: int, new_index: int, size: int) -> None:
     """Add a run, or lengthen the last if this one follows it directly."""
-    old_start, new_start, earlier = matches[-1] if matches else (-1, -1, 0)
-    if (old_start + earlier, new_start + earlier) == (old_index, new_index):
-        matches[-1] = old_start, new_start, earlier + size
-    elif size:
-        matches.append((old_index, new_index, size))
+    if matches:
+        old_start, new_start, last_size = matches[-1]
+        if old_start + last_size == old_index and new_start + last_size == new_index:
+            matches[-1] = (old_start, new_start, last_size + size)
+            return
+    matches.append((old_index, new_index, size))
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """Return the longest series of such lines that both files have in the same order."""
+    """Return the old and the new index of each anchor: a line that occurs once in each file.
+
+    As in a patience diff, only the longest series that has the same order in both files counts.
+    """
     import bisect
 
-    counts = collections.Counter(old), collections.Counter(new)
-    place_in_new = {line: index for index, line in enumerate(new)}
-    ends: list[int] = []  # for each length, the earliest place at which a series of it ends
-    series: list[Any] = []  # each as its last pair, and the series before that
-    for index, line in enumerate(old):
-        if counts[0][line] == counts[1][line] == 1:
-            length = bisect.bisect(ends, place_in_new[line])
-            ends[length : length + 1] = [place_in_new[line]]
-            before = series[length - 1] if length else None
-            series[length : length + 1] = [((index, place_in_new[line]), before)]
-    pairs = []
-    link = series[-1] if series else None
-    while link:
-        pair, link = link
-        pairs.append(pair)
-    return pairs[::-1]
+    old_counts = collections.Counter(old)
+    new_counts = collections.Counter(new)
+    index_in_new = {line: index for index, line in enumerate(new)}
+    # These three name a line by its index in the new file.
+    ends: list[int] = []  # for each length, the earliest line at which a series of it ends
+    previous: dict[int, int] = {}  # the line that comes before each in its series
+    index_in_old: dict[int, int] = {}
+    for old_index, line in enumerate(old):
+        if old_counts[line] != 1 or new_counts[line] != 1:
+            continue
+        new_index = index_in_new[line]
+        index_in_old[new_index] = old_index
+        length = bisect.bisect(ends, new_index)
+        if length:
+            previous[new_index] = ends[length - 1]
+        if length == len(ends):
+            ends.append(new_index)
+        else:
+            ends[length] = new_index
+    anchors = []
+    last = ends[-1] if ends else None
+    while last is not None:
+        anchors.append((index_in_old[last], last))
+        last = previous.get(last)
+    anchors.reverse()
+    return anchors
 
 
-def _nearest_matches(old: list[str], new: list[str]) -> list[Match]:
-    """Return the runs of equal lines, going on after each difference at the nearest such line."""
+def _nearest_matches(old: list[str], new: list[str]) -> list[_EqualRun]:
+    """Return the runs of equal lines. After a difference, go on at the nearest common line."""
     matches = []
     old_index = 0
     new_index = 0
     while found := _next_common_line(old, old_index, new, new_index):
         old_index, new_index = found
-        while old[old_index : old_index + 1] == new[new_index : new_index + 1] != []:
-            old_index += 1
-            new_index += 1
-        matches.append((*found, old_index - found[0]))
+        longest = min(len(old) - old_index, len(new) - new_index)
+        size = 0
+        while size < longest and old[old_index + size] == new[new_index + size]:
+            size += 1
+        matches.append((old_index, new_index, size))
+        old_index += size
+        new_index += size
     return matches
 
 
@@ -41031,7 +41129,10 @@ def _shared_start(old: list[str], new: list[str]) -> int:
 
 
 # ======================================== tools/hunks.py
-# Applying a patch's hunks to a text: at the place that each means, or not at all.
+# Applying a patch's hunks to a text. A hunk whose place is in doubt is refused.
+#
+# A hunk has `lines`, each of which starts with " ", "-" or "+". `after` is its anchor: the line that
+# its `@@` line names, or "". `at_end` says that it lies at the end of the file.
 
 
 # What stands between two definitions: a blank, a closing bracket, a comment or a decorator.
@@ -41040,7 +41141,7 @@ _SECTION_TITLE = r"(##+) "  # one `#` may be a comment
 
 
 class _Misfit(Exception):
-    """A hunk has no one place. The message says why, and what to give instead."""
+    """A hunk has no single place. The message says why, and what to give instead."""
 
 
 _AMBIGUOUS = "fits in more than one place; give more context, or name its class in an @@ line first"
@@ -41063,9 +41164,11 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
             if not places and (shorter := _without_last_empty_line(hunk)):
                 hunk = shorter
                 places = _places_of_hunk(hunk, lines, range(position, end))
-            # A patch that changes the same lines again means them in their order.
+            # If a later hunk changes the same lines, the places are meant in their order.
             if len(places) > 1 and not any(_is_twin(hunk, later) for later in hunks[number:]):
                 raise _Misfit(_AMBIGUOUS)
+            if not places:
+                raise LookupError
             position = _apply_hunk(hunk, lines, places[0], ending)
         except _Misfit as problem:
             raise ValueError(f"hunk {number} {problem}") from None
@@ -41073,66 +41176,84 @@ def with_hunks(text: str, hunks: list[Json]) -> str:
             where = f"under {hunk['after'].strip()!r:.80}" if hunk["after"] else "in it"
             nearest = nearest_lines(text, "\n".join(_old_lines(hunk)) or hunk["after"])
             raise ValueError(f"hunk {number} is not {where}{nearest}") from None
-        # An `@@` line alone, such as a class's, says where the next one lies.
+        # An `@@` line alone, such as a class's, names the block in which the next hunk lies.
         only_names_a_block = hunk["after"] and not hunk["lines"]
         end = _end_of_block(position - 1, lines) if only_names_a_block else len(lines)
     edited = "".join(line + "\n" for line in lines)
-    return edited if has_last_break else edited.removesuffix("\n").removesuffix(ending)
+    if has_last_break:
+        return edited
+    return edited.removesuffix("\n").removesuffix(ending)
 
 
 def _old_lines(hunk: Json) -> list[str]:
+    """Return the lines that a hunk expects in the file: its context, and those that it removes."""
     return [line[1:] for line in hunk["lines"] if line[0] != "+"]
 
 
 def _without_last_empty_line(hunk: Json) -> Json | None:
-    """Let a hunk do without an empty last old line, which models write for the last line break."""
+    """Return a hunk without its last old line if that is empty, or else None.
+
+    Models write such a line for the file's last line break.
+    """
     old = _old_lines(hunk)
     if len(old) < 2 or old[-1]:
         return None
     lines = list(hunk["lines"])
     last = max(index for index, line in enumerate(lines) if line[0] != "+")
-    parts_from_new_lines = lines[last] == " " and last < len(lines) - 1
-    lines[last : last + 1] = ["+"] if parts_from_new_lines else []
+    if lines[last] == " " and last < len(lines) - 1:
+        lines[last] = "+"  # it sets the new lines after it apart, so the file gets it too
+    else:
+        del lines[last]
     return {**hunk, "lines": lines}
 
 
 def _is_twin(one: Json, other: Json) -> bool:
-    return (one["after"], _old_lines(one)) == (other["after"], _old_lines(other))
+    """Say whether two hunks expect the same lines under the same anchor."""
+    return one["after"] == other["after"] and _old_lines(one) == _old_lines(other)
 
 
 def _places_of_hunk(hunk: Json, lines: list[str], region: range) -> list[int]:
-    """Return each index at which a hunk's old lines may be meant."""
+    """Return each index at which a hunk's old lines may start."""
     old = _old_lines(hunk)
     earliest = region.start
     if hunk["at_end"]:
         earliest = max(earliest, len(lines) - len(old))
     if not hunk["after"]:
-        return _places_of(old, lines, range(earliest, region.stop)) if old else [len(lines)]
+        if not old:
+            return [len(lines)]
+        return _places_of(old, lines, range(earliest, region.stop))
     anchors = _anchor_lines(hunk["after"], lines, region)
     if not anchors:  # an earlier hunk may have had the same one
-        anchors = _anchor_lines(hunk["after"], lines, range(region.start))[-1:]
-    if not anchors:
-        raise _Misfit(f"names the line {hunk['after'].strip()!r:.80}, which is not in it")
-    places = [_places_under(anchor, hunk, lines, earliest) for anchor in anchors]
-    return sorted({place for found in places for place in found})
+        passed = _anchor_lines(hunk["after"], lines, range(region.start))
+        if not passed:
+            raise _Misfit(f"names the line {hunk['after'].strip()!r:.80}, which is not in it")
+        anchors = [passed[-1]]
+    places: set[int] = set()
+    for anchor in anchors:
+        places.update(_places_under(anchor, hunk, lines, earliest))
+    return sorted(places)
 
 
 def _anchor_lines(anchor: str, lines: list[str], indexes: range) -> list[int]:
     """Return the lines that an `@@` line names: exactly, else in any indentation, else in part."""
     words = loose_pattern(anchor.strip())
     start = loose_pattern(anchor.strip().rstrip(":{( ") or anchor.strip())
-    for pattern in (re.escape(anchor) + r"\s*", rf"\s*{words}\s*", rf"[\w\s]*{start}.*"):
+    exactly = re.escape(anchor) + r"\s*"
+    in_any_indentation = rf"\s*{words}\s*"
+    in_part = rf"[\w\s]*{start}.*"
+    for pattern in (exactly, in_any_indentation, in_part):
         if found := list(_matches([pattern], lines, indexes)):
             return found
     return []
 
 
 def _places_under(anchor: int, hunk: Json, lines: list[str], earliest: int) -> list[int]:
-    """Return where a hunk stands in the block that an anchor opens. Its context may repeat that."""
+    """Return each index at which a hunk may start in the block that an anchor opens."""
     old = _old_lines(hunk)
     if not old:
         _check_insertion(hunk, anchor, lines)
         return [anchor + 1] if anchor + 1 >= earliest else []
+    # The hunk's context may include the anchor, and so start at it or above it.
     repeats = [offset for offset, line in enumerate(old) if line.strip() == lines[anchor].strip()]
     first = anchor - max(repeats, default=0)
     # The hunk may start at the line that ends the block: then it names that line itself.
@@ -41141,18 +41262,23 @@ def _places_under(anchor: int, hunk: Json, lines: list[str], earliest: int) -> l
 
 
 def _check_insertion(hunk: Json, anchor: int, lines: list[str]) -> None:
-    """Refuse lines without context that would part a block's first line from its rest."""
+    """Refuse lines without context that would come between a block's first line and its rest."""
     added = [line[1:] for line in hunk["lines"] if line[1:].strip()]
-    if not (added and _opens_a_block(anchor, lines)):
+    if not added or not _opens_a_block(anchor, lines):
         return
-    is_unfinished = lines[anchor].rstrip().endswith(("(", ",")) and added[-1].rstrip()[-1] != ","
-    if is_unfinished or indent_of(added[0]) <= indent_of(lines[anchor]):
+    if indent_of(added[0]) <= indent_of(lines[anchor]):
+        raise _Misfit(_WITHOUT_CONTEXT)
+    is_within_a_list = lines[anchor].rstrip().endswith(("(", ","))
+    if is_within_a_list and not added[-1].rstrip().endswith(","):
         raise _Misfit(_WITHOUT_CONTEXT)
 
 
 def _opens_a_block(index: int, lines: list[str]) -> bool:
-    following = (lines[x] for x in range(index + 1, len(lines)) if lines[x].strip(" \t\r{"))
-    return indent_of(next(following, "")) > indent_of(lines[index])
+    """Say whether the next line is indented further. Blank lines and a lone `{` are skipped."""
+    for following in range(index + 1, len(lines)):
+        if lines[following].strip(" \t\r{"):
+            return indent_of(lines[following]) > indent_of(lines[index])
+    return False
 
 
 def _end_of_block(anchor: int, lines: list[str]) -> int:
@@ -41160,26 +41286,34 @@ def _end_of_block(anchor: int, lines: list[str]) -> int:
 
     Text that merely stands far left, as in a long string or a label, does not end a block.
     """
-    heading = re.match(_SECTION_TITLE, lines[anchor])
-    if not (heading or _opens_a_block(anchor, lines)):
+    if heading := re.match(_SECTION_TITLE, lines[anchor]):
+        return _end_of_markdown_section(anchor, len(heading[1]), lines)
+    if not _opens_a_block(anchor, lines):
         return len(lines)
     for index in range(anchor + 1, len(lines)):
         line = lines[index]
-        if heading:
-            if re.match(f"#{{2,{len(heading[1])}}} ", line):
-                return index
-        elif indent_of(line) <= indent_of(lines[anchor]) and not re.match(
-            _BETWEEN_DEFINITIONS, line
-        ):
-            is_set_apart = re.match(_BETWEEN_DEFINITIONS, lines[index - 1])
-            is_alike = line.split()[0] == lines[anchor].split()[0]
-            if is_alike or (is_set_apart and _opens_a_block(index, lines)):
-                return index
+        if indent_of(line) > indent_of(lines[anchor]) or re.match(_BETWEEN_DEFINITIONS, line):
+            continue
+        has_same_first_word = line.split()[0] == lines[anchor].split()[0]
+        if has_same_first_word:
+            return index
+        is_set_apart = re.match(_BETWEEN_DEFINITIONS, lines[index - 1])
+        if is_set_apart and _opens_a_block(index, lines):
+            return index
+    return len(lines)
+
+
+def _end_of_markdown_section(title: int, level: int, lines: list[str]) -> int:
+    """Return the line of the next heading of the same or a higher level, or else the end."""
+    for index in range(title + 1, len(lines)):
+        heading = re.match(_SECTION_TITLE, lines[index])
+        if heading and len(heading[1]) <= level:
+            return index
     return len(lines)
 
 
 def _places_of(wanted: list[str], lines: list[str], starts: range) -> list[int]:
-    """Return where some lines stand, or else where they nearly do.
+    """Return each start at which the wanted lines match, or else at which they match loosely.
 
     Spaces at a line's end cannot be seen, so they never decide between two places.
     """
@@ -41214,8 +41348,10 @@ def _apply_hunk(hunk: Json, lines: list[str], position: int, ending: str) -> int
 def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
     """Yield a hunk's new lines, indented as the file is. Raises LookupError if that is unclear."""
     added = [line[1:] for line in hunk["lines"] if line[0] == "+"]
-    # With an empty line first, each is known to be whole.
-    fitted = reindented(*("\n".join(["", *lines]) for lines in (added, old, found)))
+    # The empty first line tells `reindented` that none of the others starts in mid-line.
+    fitted = reindented(
+        new="\n".join(["", *added]), old="\n".join(["", *old]), found="\n".join(["", *found])
+    )
     if fitted is None:
         raise LookupError
     return iter(fitted.split("\n")[1:])
@@ -41227,19 +41363,7 @@ def _added_lines(hunk: Json, old: list[str], found: list[str]) -> Iterator[str]:
 
 _PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
 _START_OF_A_HUNK = r"^@@( -\d+(,\d+)? \+\d+(,\d+)? @@)? ?"  # maybe with a unified diff's numbers
-_PATCH_HEREDOC = (
-    r"""(?s)\s*(?:cd +(?P<folder>[\w./~-]+|'[^'\n]+'|"[^"$`\\\n]+") *&& *)?"""
-    r"""apply_patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote)\n(?P<patch>.*)\n\s*(?P=end)\s*"""
-)
-
-
-def patch_in_command(command: str, cwd: str) -> Json | None:
-    """Return the `patch` and the `cwd` of a line that only feeds a heredoc to `apply_patch`."""
-    found = re.fullmatch(_PATCH_HEREDOC, command)
-    if not found:
-        return None
-    folder = (found["folder"] or "").strip("'\"")
-    return {"patch": found["patch"], "cwd": os.path.join(cwd, os.path.expanduser(folder))}
+_END_OF_A_FILES_PART = r"\*\*\* (?!End of File)"  # the next header, or the patch's end
 
 
 def edits_in_patch(patch: str) -> list[Json]:
@@ -41252,7 +41376,9 @@ def edits_in_patch(patch: str) -> list[Json]:
     for number, line in enumerate(lines[1:-1], 2):
         if header := re.fullmatch(_PATCH_HEADER, line):
             edits.append(_opened_edit(header[1], header[2].strip()))
-        elif number not in gaps and not (edits and _take_patch_line(edits[-1], line)):
+        elif number in gaps:
+            continue
+        elif not edits or not _take_patch_line(edits[-1], line):
             raise ToolError(f"Line {number} of the patch is not understood: {line!r:.80}")
     if not edits:
         raise ToolError('The patch names no file. Start one with "*** Update File: PATH".')
@@ -41260,48 +41386,143 @@ def edits_in_patch(patch: str) -> list[Json]:
 
 
 def _gaps_before_headers(lines: list[str]) -> set[int]:
-    """Return the numbers of the empty lines that only part one file from the next."""
+    """Return the numbers of the empty lines that only separate one file from the next."""
     gaps = set()
     for number in range(len(lines) - 1, 0, -1):
         following = lines[number]
-        is_last = number + 1 in gaps or re.match(r"\*\*\* (?!End of File)", following)
+        is_last = number + 1 in gaps or re.match(_END_OF_A_FILES_PART, following)
         if is_last and not lines[number - 1]:
             gaps.add(number)
     return gaps
 
 
 def _opened_edit(action: str, path: str) -> Json:
+    """Return the edit that a header starts. The lines after the header fill it."""
     if action == "Add":
         return {"path": path, "content": "", "is_new": True}
-    return {"path": path, "delete": True} if action == "Delete" else {"path": path, "hunks": []}
+    if action == "Delete":
+        return {"path": path, "delete": True}
+    return {"path": path, "hunks": []}
 
 
 def _take_patch_line(edit: Json, line: str) -> bool:
     """Add a line to its file's edit, and say whether it can stand there."""
-    if "content" in edit and line[:1] in ("+", ""):
+    mark = line[:1]
+    if "content" in edit and mark in ("+", ""):
         edit["content"] += line[1:] + "\n"
         return True
     if "hunks" not in edit:
         return not line.strip()
     hunks = edit["hunks"]
     if line.startswith("*** Move to: "):
-        edit["move_to"] = line.partition(": ")[2].strip()
+        edit["move_to"] = line.removeprefix("*** Move to: ").strip()
         return True
-    if not line and not hunks:
-        return True
-    if line.startswith("@@") or not hunks:
-        anchor = re.sub(_START_OF_A_HUNK, "", line).rstrip() if line.startswith("@@") else ""
+    if line.startswith("@@"):
+        anchor = re.sub(_START_OF_A_HUNK, "", line).rstrip()
         hunks.append({"after": anchor, "lines": [], "at_end": False})
+        return True
+    if not hunks:  # the first one needs no `@@` line
+        if not line:
+            return True
+        hunks.append({"after": "", "lines": [], "at_end": False})
     if line.strip() == "*** End of File":
         hunks[-1]["at_end"] = True
-    elif not line.startswith("@@"):
-        hunks[-1]["lines"].append(line or " ")
-        return line[:1] in " +-"
-    return True
+        return True
+    hunks[-1]["lines"].append(line or " ")
+    return mark in ("", " ", "+", "-")
+
+
+# ======================================== tools/edit_kinds.py
+# The kinds of edit that a call can ask for, and what each does to a file's content.
+#
+# An edit is a dict with a `path`, and either `old_string` and `new_string`, or the whole `content`,
+# or `delete`, or a patch's `hunks`. A patch may add `is_new` or `move_to`.
+
+
+def edits_in_arguments(arguments: Json) -> list[Json]:
+    """Return a call's edits, each with its path, in whichever form it gives them."""
+    if "patch" in arguments:
+        return _patch_edits_within(arguments.get("cwd", ""), arguments["patch"])
+    path = arguments.get("path", "")
+    texts = [arguments.get("old_string"), arguments.get("new_string")]
+    edits = arguments.get("edits")
+    content = arguments.get("content")
+    delete = arguments.get("delete")
+    # Some models fill every parameter, the unused ones with empty values.
+    if edits or any(texts):
+        if content or delete:
+            raise ToolError(
+                "Give one of these: old_string and new_string, edits, content, or delete."
+            )
+    elif delete and not content:
+        return [{"path": path, "delete": True}]
+    elif content is not None:
+        return [{"path": path, "content": content}]
+    if edits:
+        is_valid = not any(texts)
+    else:
+        edits = [arguments]
+        is_valid = None not in texts
+    if not is_valid:
+        raise ToolError("Give either old_string and new_string, or edits.")
+    return [{**edit, "path": edit.get("path") or path} for edit in edits]
+
+
+def _patch_edits_within(folder: str, patch: str) -> list[Json]:
+    """Return a patch's edits, with their paths taken as relative to a folder."""
+    edits = edits_in_patch(patch)
+    for edit in edits:
+        edit["path"] = os.path.join(folder, edit["path"])
+        if "move_to" in edit:
+            edit["move_to"] = os.path.join(folder, edit["move_to"])
+    return edits
+
+
+def content_after_edit(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
+    """Return a file's content after one edit, and the number of replacements made.
+
+    None stands for no file. Raises ValueError if the edit does not fit.
+    """
+    if "old_string" in edit:
+        return _content_after_replacing(data, edit, encoding)
+    if edit.get("is_new") and data is not None:
+        raise ValueError("it exists already; update it, or delete it first")
+    if "content" in edit:
+        replacements = 0 if data is None else 1
+        return _in_the_form_of(data or b"", edit["content"], encoding), replacements
+    if data is None:
+        raise ValueError("there is no such file")
+    if "delete" in edit:
+        return None, 0
+    if not edit["hunks"]:
+        return data, 0
+    text = with_hunks(editable_text(data, encoding), edit["hunks"])
+    return encoded_text(text, encoding), len(edit["hunks"])
+
+
+def _content_after_replacing(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes, int]:
+    old = edit["old_string"]
+    new = edit["new_string"]
+    if not data and not old:
+        replacements = 0 if data is None else 1  # filling an empty file counts, creating one not
+        return encoded_text(new, encoding), replacements
+    if data is None:
+        raise ValueError("there is no such file; to create it, leave old_string empty")
+    return replace_text(data, old, new, edit.get("replace_all", False), encoding)
+
+
+def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
+    """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
+    old = editable_text(data, encoding) if data else ""
+    if is_mostly_crlf(old):
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    if old.startswith("\ufeff"):
+        text = "\ufeff" + text.removeprefix("\ufeff")
+    return encoded_text(text, encoding)
 
 
 # ======================================== tools/edit.py
-# The one `edit_file`: within a root folder, or for a coding agent, in its working tree.
+# The tool `edit_file`, in two forms: held to a root folder, or for a coding agent's tree.
 
 
 class _EditTexts(TypedDict):
@@ -41347,9 +41568,17 @@ class EditFileTool(RootedTool):
         """Make the changes that `plan` finds, and report them."""
         changes, count = self.plan(arguments)
         self.apply(changes)
-        report = [f"Created {change.shown}." for change in changes if change.before is None]
-        report += [f"Deleted {change.shown}." for change in changes if change.after is None]
-        edited = [change for change in changes if None not in (change.before, change.after)]
+        created = []
+        deleted = []
+        edited = []
+        for change in changes:
+            if change.before is None:
+                created.append(f"Created {change.shown}.")
+            elif change.after is None:
+                deleted.append(f"Deleted {change.shown}.")
+            else:
+                edited.append(change)
+        report = created + deleted
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
@@ -41369,20 +41598,25 @@ class EditFileTool(RootedTool):
         changes: dict[str, FileChange] = {}
 
         def so_far(name: str) -> FileChange:
+            """Return what the edits up to now have done to a file, which may be nothing."""
             encoding = arguments.get("encoding") or ""
             path = self._real_path(file_path(name))
             known = changes.get(path) or made.get(path)
-            return known._replace(shown=name) if known else _unchanged(path, name, encoding)
+            if known:
+                return known._replace(shown=name)
+            return _unchanged(path, name, encoding)
 
-        edits = _edits_of(arguments)
+        edits = edits_in_arguments(arguments)
         count = 0
         for number, edit in enumerate(edits, 1):
-            verb = "edit" if len(edits) == 1 else f"change anything, since edit {number} fails on"
+            verb = "edit"  # completes "Cannot <verb> <path>"
+            if len(edits) > 1:
+                verb = f"change anything, since edit {number} fails on"
             with file_errors(verb, edit["path"]):
                 change = so_far(edit["path"])
                 if edit.get("delete") or "move_to" in edit:
                     self._refuse_link(edit["path"])
-                after, replacements = _edited(change.after, edit, change.encoding)
+                after, replacements = content_after_edit(change.after, edit, change.encoding)
                 if "move_to" in edit:
                     changes[change.path] = change._replace(after=None)
                     mode = os.stat(change.path).st_mode if change.before else change.mode
@@ -41391,18 +41625,21 @@ class EditFileTool(RootedTool):
                         raise ValueError(f"{edit['move_to']} exists already")
             changes[change.path] = change._replace(after=after)
             count += replacements
-        real = [
-            change for change in changes.values() if (change.before, change.after) != (None, None)
-        ]
+        real = []
+        for change in changes.values():
+            was_created_and_deleted = change.before is None and change.after is None
+            if not was_created_and_deleted:
+                real.append(change)
         return real, count
 
     def _state_of_targets(self, arguments: Json) -> object:
         with contextlib.suppress(ToolError):  # it fails in the same way when it runs
-            return [change.before for change in self.plan(arguments)[0]]
+            changes, _ = self.plan(arguments)
+            return [change.before for change in changes]
         return None
 
     def _refuse_link(self, path: str) -> None:
-        """Removing a link's real path would remove the file that it leads to."""
+        """Raise ValueError for a link: removing its real path would remove its target."""
         if os.path.islink(os.path.join(self.tree, os.path.expanduser(path))):
             raise ValueError("it is a link; use rm or mv")
 
@@ -41460,68 +41697,46 @@ class TreeEditTool(EditFileTool):
     def risk(self, arguments: Json) -> str:
         config = current_scope().config
         try:
-            edits = _edits_of(arguments)
-            names = [edit[key] for edit in edits for key in ("path", "move_to") if key in edit]
+            edits = edits_in_arguments(arguments)
         except ToolError:
             return "safe"  # it fails in the same way when it runs, before it reads anything
-        paths = []
-        for name in names:
-            with contextlib.suppress(ValueError):  # the call fails there, after the other paths
-                paths.append(self._real_path(name))
+        paths = self._paths_written_by(edits)
         approved = [self._real_path(path) for path in config.items("tools.auto.approve.paths")]
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
             protected = protected_paths(self.tree)
-            if any(
-                policy.access_to(path) != "write" or _is_obeyed(path, protected) for path in paths
-            ):
-                return "explicit"
+            for path in paths:
+                if policy.access_to(path) != "write" or _is_obeyed(path, protected):
+                    return "explicit"
         for path in paths:
             if not any(is_inside(path, folder) for folder in approved):
                 return "risky"
         return "safe"
 
+    def _paths_written_by(self, edits: list[Json]) -> list[str]:
+        """Return the real paths that some edits name, without those that are no valid path."""
+        names = []
+        for edit in edits:
+            names.append(edit["path"])
+            if "move_to" in edit:
+                names.append(edit["move_to"])
+        paths = []
+        for name in names:
+            with contextlib.suppress(ValueError):  # the call fails there, after the other paths
+                paths.append(self._real_path(name))
+        return paths
+
 
 def _is_obeyed(path: str, protected: list[str]) -> bool:
-    """Say whether git or zsmith would obey a file.
+    """Say whether git or zsmith would take a file as its settings or hooks.
 
     This holds also where such a file does not exist yet, and on a disk that ignores case.
     """
-    parts = path.lower().split(os.sep)
-    is_protected = any(is_inside(path.lower(), place.lower()) for place in protected)
-    return is_protected or ".git" in parts or parts[-1] in FOLDER_SETTINGS
-
-
-def _edits_of(arguments: Json) -> list[Json]:
-    """Return a call's edits, each with its path, in whichever form it gives them."""
-    if "patch" in arguments:
-        return _within(arguments.get("cwd", ""), edits_in_patch(arguments["patch"]))
-    texts = [arguments.get("old_string"), arguments.get("new_string")]
-    # Some models fill every parameter, the unused ones with empty values.
-    replaces = arguments.get("edits") or any(texts)
-    if replaces and (arguments.get("content") or arguments.get("delete")):
-        raise ToolError("Give one of these: old_string and new_string, edits, content, or delete.")
-    if arguments.get("delete") and not arguments.get("content"):
-        return [{"path": arguments.get("path", ""), "delete": True}]
-    if arguments.get("content") is not None and not replaces:
-        return [{"path": arguments.get("path", ""), "content": arguments["content"]}]
-    if arguments.get("edits"):
-        edits = arguments["edits"]
-        is_valid = not any(texts)
-    else:
-        edits = [arguments]
-        is_valid = None not in texts
-    if not is_valid:
-        raise ToolError("Give either old_string and new_string, or edits.")
-    path = arguments.get("path", "")
-    return [{**edit, "path": edit.get("path") or path} for edit in edits]
-
-
-def _within(folder: str, edits: list[Json]) -> list[Json]:
-    for edit in edits:
-        for key in edit.keys() & {"path", "move_to"}:
-            edit[key] = os.path.join(folder, edit[key])
-    return edits
+    path = path.lower()
+    if any(is_inside(path, place.lower()) for place in protected):
+        return True
+    parts = path.split(os.sep)
+    return ".git" in parts or parts[-1] in FOLDER_SETTINGS
 
 
 def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
@@ -41535,46 +41750,6 @@ def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     return FileChange(path, shown, data, data, file_encoding(path, data, encoding))
 
 
-def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
-    """Return a file's content after one edit, or None for no file, and the replacements made."""
-    if "old_string" not in edit:
-        return _rewritten(data, edit, encoding)
-    old = edit["old_string"]
-    new = edit["new_string"]
-    if not data and not old:
-        replacements = 0 if data is None else 1  # filling an empty file counts, creating one not
-        return encoded_text(new, encoding), replacements
-    if data is None:
-        raise ValueError("there is no such file; to create it, leave old_string empty")
-    return replace_text(data, old, new, edit.get("replace_all", False), encoding)
-
-
-def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
-    """Do what `_edited` does, for an edit with the whole content, with hunks, or that deletes."""
-    if edit.get("is_new") and data is not None:
-        raise ValueError("it exists already; update it, or delete it first")
-    if "content" in edit:
-        return _in_the_form_of(data or b"", edit["content"], encoding), int(data is not None)
-    if data is None:
-        raise ValueError("there is no such file")
-    if "delete" in edit:
-        return None, 0
-    if not edit["hunks"]:
-        return data, 0
-    text = with_hunks(editable_text(data, encoding), edit["hunks"])
-    return encoded_text(text, encoding), len(edit["hunks"])
-
-
-def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
-    """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
-    old = editable_text(data, encoding) if data else ""
-    if is_mostly_crlf(old):
-        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-    if old.startswith("\ufeff"):
-        text = "\ufeff" + text.removeprefix("\ufeff")
-    return encoded_text(text, encoding)
-
-
 # ======================================== tools/grep.py
 # Searching files for a regular expression.
 #
@@ -41585,6 +41760,7 @@ MOST_SEARCH_HITS = 200
 _MOST_GREP_OUTPUT_BYTES = 2_000_000
 _LONGEST_SHORTCUT_RUN = 100
 _FIRST_NON_ASCII = 128
+# A gap is a reason why a file was not searched in full.
 _SEARCH_GAPS = {
     "binary": "Not searched, since they are binary or UTF-16 without a byte order mark",
     "unreadable": "Not searched, since they cannot be read",
@@ -41631,6 +41807,7 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
 
 
 def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
+    """Run `_grep_in_child` in a new interpreter, for at most `tools.search.timeout`."""
     scope = current_scope()
     config = scope.config
     timeout = config.duration("tools.search.timeout")
@@ -41638,7 +41815,7 @@ def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
     if config.is_set("text.encodings"):
         encodings = {path: stated_encoding(config, f"{root}/{path}") for path in paths}
     arguments = (root, paths, encodings, pattern, _shortcut(pattern), MOST_SEARCH_HITS, timeout)
-    functions = (_grep_in_child, _text_blocks, _recoded_blocks, _matching_lines)
+    functions = (_grep_in_child, _text_blocks, _is_utf8_block, _recoded_blocks, _matching_lines)
     job = marshal.dumps(([function.__code__ for function in functions], arguments))
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
     launch = Launch(command, child_environment(config))
@@ -41648,35 +41825,47 @@ def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
 
 
 def _shortcut(pattern: str) -> tuple[bytes | None, list[bytes]]:
-    """Return a table for `bytes.translate`, and texts of which every match then holds one.
+    """Return a quick test for data that cannot match: a table for `bytes.translate`, and texts.
 
-    Looking for those first is many times faster than `re`. An empty text rules out nothing.
+    Once translated, every match holds one of the texts. Looking for those first is many times
+    faster than `re`. An empty text rules out nothing.
     """
     parser: Any = getattr(re, "_parser", None) or vars(re)["sre_parse"]
-    compiler: Any = getattr(re, "_compiler", None) or vars(re)["sre_compile"]
     try:
         tree = parser.parse(pattern)
         texts = [text.encode() for text in _texts_in(list(tree))]
-        for kind, value in tree:  # a run of one class, such as [0-9]{12}, may say more
+        for kind, value in tree:  # a run of one class, such as [0-9]{12}, may rule out more
             if kind.name != "MAX_REPEAT":
                 continue
             fewest, _, repeated = value
             is_one_class = [inner_kind.name for inner_kind, _ in repeated] == ["IN"]
             if is_one_class and fewest > 2 * _shortest_length(texts):
-                fits = compiler.compile(repeated).match
-                # The table turns each byte that may belong to the class into 1, any other into 0.
-                members = bytes(
-                    code >= _FIRST_NON_ASCII or bool(fits(chr(code))) for code in range(256)
-                )
-                return members, [b"\1" * min(fewest, _LONGEST_SHORTCUT_RUN)]
-    except MALFORMED:  # those modules are private, and may change
+                run = b"\1" * min(fewest, _LONGEST_SHORTCUT_RUN)
+                return _character_class_table(repeated), [run]
+    except MALFORMED:  # the modules that parse and compile patterns are private, and may change
         return None, [b""]
-    table = bytes(range(256)).lower() if tree.state.flags & re.IGNORECASE else None
+    table = None
+    if tree.state.flags & re.IGNORECASE:
+        table = bytes(range(256)).lower()
     return table, [text.translate(table) for text in texts]
 
 
+def _character_class_table(parsed_class: Any) -> bytes:
+    """Return a table that turns each byte that may belong to a class into 1, any other into 0."""
+    compiler: Any = getattr(re, "_compiler", None) or vars(re)["sre_compile"]
+    regex = compiler.compile(parsed_class)
+    table = bytearray(256)
+    for code in range(256):
+        if code >= _FIRST_NON_ASCII or regex.match(chr(code)):
+            table[code] = 1
+    return bytes(table)
+
+
 def _texts_in(nodes: list[Any]) -> list[str]:
-    """Return ASCII texts of which every match of a parsed pattern holds one: the longest found."""
+    """Return ASCII texts such that every match of a parsed pattern holds one of them.
+
+    Where several such lists are found, the one whose shortest text is longest wins.
+    """
     options = [[""]]
     run = ""
     for kind, value in nodes:
@@ -41687,7 +41876,10 @@ def _texts_in(nodes: list[Any]) -> list[str]:
         options.append([run])
         if kind.name == "BRANCH":
             _, branches = value
-            options.append([text for branch in branches for text in _texts_in(list(branch))])
+            texts = []
+            for branch in branches:
+                texts += _texts_in(list(branch))
+            options.append(texts)
         elif kind.name == "SUBPATTERN":
             _, added_flags, removed_flags, group = value
             if not added_flags and not removed_flags:
@@ -41699,7 +41891,7 @@ def _shortest_length(texts: Iterable[Sized]) -> int:
     return min(map(len, texts))
 
 
-# The next four functions run alone in the child, where no other name of this module exists.
+# The functions below run alone in the child, where no other name of this module exists.
 def _grep_in_child(
     root: str,
     paths: list[str],
@@ -41731,7 +41923,8 @@ def _grep_in_child(
             lines_before += previous.count(b"\n")
             previous = block
             translated = block.translate(table) if table else block
-            if not (block and any(map(translated.__contains__, texts))):
+            may_match = any(map(translated.__contains__, texts))
+            if not block or not may_match:
                 continue
             for number, line in _matching_lines(block, regex):
                 hits += 1
@@ -41744,13 +41937,13 @@ def _grep_in_child(
 
 
 def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes, str]]:
-    """Yield a file's whole lines in UTF-8, a megabyte at a time, each with its gap or "".
+    """Yield a file in blocks of whole lines, in UTF-8, each with a key of `_SEARCH_GAPS` or "".
 
-    A longer line comes in pieces. `system` is the module `os`.
+    A block has about a megabyte, and a longer line comes in pieces. `system` is the module `os`.
     """
     block_bytes = 1 << 20
     sniffed_bytes = 8192
-    wide_marks = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+    wide_marks = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")  # of UTF-16 and UTF-32
     try:
         flags = getattr(system, "O_NONBLOCK", 0) | getattr(system, "O_BINARY", 0)
         descriptor = system.open(path, flags)
@@ -41758,23 +41951,31 @@ def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes,
             block = system.read(descriptor, block_bytes)
             if block.startswith(wide_marks):
                 encoding = "utf-32" if b"\0\0" in (block[:2], block[2:4]) else "utf-16"
-            lines = block[: block.rfind(b"\n") + 1] if len(block) == block_bytes else block
-            if encoding and (lines.isascii() or lines.decode(errors="ignore").encode() != lines):
-                yield from _recoded_blocks(path, encoding)
-                return
+            if encoding:  # it holds unless the file has letters in UTF-8
+                lines = block[: block.rfind(b"\n") + 1] if len(block) == block_bytes else block
+                if lines.isascii() or not _is_utf8_block(lines):
+                    yield from _recoded_blocks(path, encoding)
+                    return
             while block:
-                end = block.rfind(b"\n") + 1 if len(block) >= block_bytes else 0
-                block, rest = (block[:end], block[end:]) if end else (block, b"")
+                rest = b""
+                if len(block) >= block_bytes and b"\n" in block:
+                    end = block.rfind(b"\n") + 1
+                    rest = block[end:]
+                    block = block[:end]
                 if block.find(b"\0", 0, sniffed_bytes) >= 0:
                     yield b"", "binary"
                     return
-                is_utf8 = block.isascii() or block.decode(errors="ignore").encode() == block
-                yield block, "" if is_utf8 else "encoding"
+                gap = "" if _is_utf8_block(block) else "encoding"
+                yield block, gap
                 block = rest + system.read(descriptor, block_bytes)
         finally:
             system.close(descriptor)
     except OSError:
         yield b"", "unreadable"
+
+
+def _is_utf8_block(block: bytes) -> bool:
+    return block.isascii() or block.decode(errors="ignore").encode() == block
 
 
 def _recoded_blocks(path: str, encoding: str) -> Iterator[tuple[bytes, str]]:
@@ -41809,7 +42010,8 @@ RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
 Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
 
-_WITHOUT_USERS_FILES = ("/.git/", "/.hg/", "/.svn/", "/__pycache__/")
+# A listing does not mention that it has left these out: they hold none of the user's own files.
+_UNMENTIONED_FOLDERS = ("/.git/", "/.hg/", "/.svn/", "/__pycache__/")
 
 
 class SandboxTools(enum.Enum):
@@ -41880,12 +42082,11 @@ def _sandboxed_files(root: str, ending: str = "") -> tuple[list[str], list[str]]
     suffix = ending.lstrip("*").lower()
     found = files_under(root, ignored, skipped.append)
     paths = [path for path in found if path.lower().endswith(suffix)]
-    folders = sorted(name for name in skipped if not f"/{name}".endswith(_WITHOUT_USERS_FILES))
+    folders = sorted(name for name in skipped if not f"/{name}".endswith(_UNMENTIONED_FOLDERS))
     if not folders:
         return paths, []
-    return paths, [
-        f"[Left out by tools.sandbox.ignore, though read_file reads there: {listed(folders)}]"
-    ]
+    note = f"[Left out by tools.sandbox.ignore, though read_file reads there: {listed(folders)}]"
+    return paths, [note]
 
 
 def _list_files(root: str) -> str:
@@ -41896,7 +42097,8 @@ def _list_files(root: str) -> str:
 def _list_files_ending(root: str, ending: Annotated[str, "Such as .py"]) -> str:
     """List the files whose names end in a given way."""
     paths, notes = _sandboxed_files(root, ending)
-    return "\n".join([*(paths or ["No files."]), *notes])
+    listing = "\n".join(paths) or "No files."
+    return "\n".join([listing, *notes])
 
 
 def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/*.{c,h}"]) -> str:
@@ -41904,7 +42106,8 @@ def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/
     paths, notes = _sandboxed_files(root)
     with file_errors("use the pattern", pattern):
         found = matching_glob(paths, pattern)
-    return "\n".join([*(found or ["No files."]), *notes])
+    listing = "\n".join(found) or "No files."
+    return "\n".join([listing, *notes])
 
 
 def _search_files(
@@ -41948,6 +42151,7 @@ def _guarding_its_file(writer: Tool, real_path: Callable[[str], str]) -> Tool:
 
 
 def _content_to_replace(real_path: Callable[[str], str], arguments: Json) -> object:
+    """Return the content that a call would overwrite, or None if there is none to read."""
     with contextlib.suppress(OSError, ValueError):
         if not arguments.get("append"):
             return read_start(real_path(arguments["path"]))
@@ -42022,8 +42226,10 @@ def _run_for_model(command: Command, name: str) -> str:
         raise ToolError(
             f"It was stopped after {timeout:g} s (tools.process.timeout). Its output:\n{output}"
         )
-    remarks = [f"Exit code: {code}" if code else "", *command.walls_met("", output), warning]
-    if command.policy and code and re.search(_REFUSED_WRITE, output):
+    status = f"Exit code: {code}" if code else ""
+    remarks = [status, *command.walls_met("", output), warning]
+    failed_in_sandbox = command.policy and code
+    if failed_in_sandbox and re.search(_REFUSED_WRITE, output):
         remarks.append(_WHERE_SCRIPTS_WRITE)
     if not any(remarks):
         return output
@@ -42056,21 +42262,23 @@ def _script_policy(script: str, tree: str, config: Config) -> Policy:
     policy = working_policy(config, tree)._replace(network=True)
     if policy.access_to(real) != "hide":
         return policy
-    is_shared = holds_home(folder) or any(is_inside(real, x) for x in hidden_by_name(config, tree))
-    return policy.plus("read", [script] if is_shared else [script, folder])
+    if holds_home(folder) or any(is_inside(real, place) for place in hidden_by_name(config, tree)):
+        return policy.plus("read", [script])  # the rest of such a folder stays hidden
+    return policy.plus("read", [script, folder])
 
 
 def _interpreter_for(script: str) -> list[str]:
     """Return the words to put before a script's path: none if the system can start it.
 
-    `write_file` makes no file executable.
+    A script need not be executable, since `write_file` makes no file so.
     """
     with file_errors("read", script), open_regular_file(script) as file:
         first_line = file.readline(_LONGEST_SHEBANG)
     if first_line.startswith(b"#!") and sys.platform != "win32":
         if os.access(script, os.X_OK):
             return []
-        return os.fsdecode(first_line).removeprefix("#!").strip().split(None, 1)
+        shebang = os.fsdecode(first_line).removeprefix("#!").strip()
+        return shebang.split(maxsplit=1)  # the program, and the rest as one argument
     interpreters = {".py": [sys.executable], ".sh": ["sh"]}
     _, ending = os.path.splitext(script)
     if ending in interpreters:
@@ -42087,7 +42295,7 @@ class LaunchTool(Tool):
         self.name = name
         self.description = description
         if isinstance(command, str):
-            whole = os.path.expanduser(command)
+            whole = os.path.expanduser(command)  # a program's path may have spaces
             command = [whole] if os.path.isfile(whole) else _split_words(command, ConfigError)
         if not command:
             raise ConfigError("The launch tool has no command. Give one, or set launch.command.")
@@ -42208,8 +42416,8 @@ def _searxng_entry(result: Json) -> str:
 
 
 _PAGE_CHARACTERS = 20_000
-# The form that sites expect of a well-behaved robot, under our own name.
 _UNKNOWN_CHARSET = "[The page does not declare its true encoding, so some letters are lost.]\n"
+# The form that sites expect of a well-behaved robot, under our own name.
 _WEB_HEADERS = {"User-Agent": f"Mozilla/5.0 (compatible; {USER_AGENT})", "Accept": "text/html, */*"}
 _NAT64_PREFIX = bytes.fromhex("0064ff9b") + bytes(8)
 _HEAD_UNSUPPORTED = (405, 501)
@@ -42220,7 +42428,7 @@ _CHARSET_DECLARATION = r"charset=[\"']?([\w-]+)"
 def refuse_private(host: str, address: str) -> None:
     """Raise ToolError unless an address is on the public internet.
 
-    It judges the address that is about to be dialled, so a name cannot change its mind later.
+    It judges the address that is about to be dialled, so a second DNS answer cannot get past it.
     """
     import ipaddress
 
@@ -42230,7 +42438,8 @@ def refuse_private(host: str, address: str) -> None:
         if ip.packed.startswith(_NAT64_PREFIX):
             translated = ipaddress.IPv4Address(ip.packed.removeprefix(_NAT64_PREFIX))
         ip = ip.ipv4_mapped or ip.sixtofour or translated or ip
-    if not ip.is_global or ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False):
+    is_special = ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False)
+    if is_special or not ip.is_global:
         raise ToolError(
             f"{host} is a private or local address ({ip}), which is refused. "
             "The user can set fetch.allow.private=true."
@@ -42301,19 +42510,23 @@ def _unpacked(data: bytes, encoding: str, limit: int) -> bytes:
 
 
 def _page_text(data: bytes, content_type: str, url: str) -> str:
-    """Return a body as text for the model, or a note that it is none."""
+    """Return a body as text for the model, or a note that it is not text."""
     head = data[:_PAGE_HEAD_BYTES].decode("latin-1").lower()
-    is_html = "html" in content_type or (not content_type and "<html" in head)
+    is_html = "html" in content_type
+    if not content_type:
+        is_html = "<html" in head
     declarations = f"{content_type} {head}" if is_html else content_type
     text = shown_text(data, _declared_charset(declarations))
     if "\0" in text or data.startswith(b"%PDF"):
         return "(The content is not text.)"
     remark = _UNKNOWN_CHARSET if "\ufffd" in text[:-1] else ""  # a limit may have cut the last
-    return remark + (html_to_text(text, url) if is_html else text)
+    if is_html:
+        text = html_to_text(text, url)
+    return remark + text
 
 
 def _declared_charset(declarations: str) -> str:
-    """Return the first charset that a header or a page declares, or "" if there is no such one."""
+    """Return the first charset that a header or a page declares, or "" if none is usable."""
     named = re.search(_CHARSET_DECLARATION, declarations)
     if not named:
         return ""
@@ -42400,7 +42613,7 @@ _NETWORK_SYMPTOMS = (
     r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
 )
 _WINDOWS_SHELL = "Run a command in Windows' cmd.exe. There is no sandbox: it has the user's rights."
-_SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"
+_SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"  # as in ["bash", "-lc", "ls"]
 _SYMPTOM_TAIL_CHARACTERS = 2000  # how much of the output's end is searched for symptoms
 _FIRST_OUTPUT_SECONDS = 3
 _LEAST_TYPING_SECONDS = 0.1
@@ -42408,9 +42621,15 @@ _END_OF_INPUT_KEY = "\x04"  # Ctrl-D
 
 
 class WorkspaceTool(RootedTool):
+    """A tool that shares the sandbox of its conversation's commands."""
+
     def has_running_commands(self) -> bool:
         """Say whether an interactive command of this conversation is still at work."""
         return bool(workspace_of(self.tree).running())
+
+    def readable_path(self, path: str) -> str:
+        """Return the real path of a file that a sandboxed command can read. Raises ValueError."""
+        return workspace_of(self.tree).readable_path(path, current_scope().config)
 
 
 class ShellTool(WorkspaceTool):
@@ -42429,11 +42648,12 @@ class ShellTool(WorkspaceTool):
     }
 
     def _checked(self, arguments: Json) -> Json:
-        """Take a list of words as the command, and a timeout in milliseconds, as others do."""
+        """Accept what other agents' shells take: a list of words, and a timeout in ms."""
         arguments = _with_timeout_in_seconds(arguments)
         for name in ("command", "cmd"):
             if isinstance(arguments.get(name), list):
-                arguments = {**arguments, name: _command_line([*map(str, arguments[name])])}
+                words = [str(word) for word in arguments[name]]
+                arguments = {**arguments, name: _command_line(words)}
         return super()._checked(arguments)
 
     def execute(
@@ -42457,7 +42677,9 @@ class ShellTool(WorkspaceTool):
         timeout_secs = min(timeout_secs, _LONGEST_WAIT_SECONDS)
         timeout = timeout_secs or scope.config.duration("tools.process.timeout")
         try:
-            with accepting_changes(self.tree) if access == "all" else contextlib.nullcontext():
+            with contextlib.ExitStack() as stack:
+                if unconfined:
+                    stack.enter_context(accepting_changes(self.tree))
                 prepared = workspace.prepare(command, cwd, access, network, interactive, scope)
                 if interactive:
                     deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
@@ -42484,9 +42706,12 @@ class ShellTool(WorkspaceTool):
 
 
 def _with_timeout_in_seconds(arguments: Json) -> Json:
+    """Return the arguments with a `timeout_ms` or a `timeout` turned into `timeout_secs`."""
+    if "timeout_secs" in arguments:
+        return arguments
     for name, least_milliseconds in (("timeout_ms", 0), ("timeout", _LEAST_MILLISECONDS)):
         given = arguments.get(name)
-        if isinstance(given, (int, float)) and "timeout_secs" not in arguments:
+        if isinstance(given, (int, float)):
             seconds = given / 1000 if given >= least_milliseconds else given
             others = {key: value for key, value in arguments.items() if key != name}
             return {**others, "timeout_secs": seconds}
@@ -42494,21 +42719,27 @@ def _with_timeout_in_seconds(arguments: Json) -> Json:
 
 
 def _command_line(words: list[str]) -> str:
+    """Return the command line that a list of words stands for."""
     import shlex
 
-    if len(words) == 1 or (
-        len(words) == 3 and re.fullmatch(_SHELL_WITH_A_LINE, " ".join(words[:2]))
-    ):
-        return words[-1]
+    if len(words) == 1:
+        return words[0]
     if len(words) == 2 and words[0] == "apply_patch":
         return f"apply_patch <<'PATCH'\n{words[1]}\nPATCH"
+    if len(words) == 3:
+        program, option, line = words
+        if re.fullmatch(_SHELL_WITH_A_LINE, f"{program} {option}"):
+            return line
     return shlex.join(words)
 
 
 def _sandbox_remarks(
     workspace: Workspace, command: Command, access: str, may_ask: bool
 ) -> dict[str, str]:
-    """Return what the model is told of the sandbox, by the symptoms that call for it."""
+    """Return the remarks on the sandbox, each under a pattern for the output that calls for it.
+
+    Only the first that fits is shown. With `may_ask`, the model can ask to leave the sandbox.
+    """
     if not command.policy:
         return {}
     if access == "read":
@@ -42519,18 +42750,30 @@ def _sandbox_remarks(
         way = f"set {option} and give a reason" if may_ask else "tell the user"
         return f"If the task needs more, {way}."
 
-    cause = f"[The sandbox may be the cause. {way_out('unconfined')}]"
-    of_tmp = {} if command.policy.tmp else {_TMP_SYMPTOMS: "[Use $TMPDIR, and not /tmp.]"}
-    if command.policy.network:
-        return {**of_tmp, _FILE_SYMPTOMS: cause}
-    if workspace.network.has_servers:
-        servers = "Only a server that you have started as interactive can be reached."
-    else:
-        servers = "Not even a server of your own can be reached."
-    offline = f"The network is off in the sandbox. {servers} {way_out('network')}"
-    if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
-        cause = f"{cause[:-1]} {offline}]"  # there, a socket is refused in the words for a file
-    return {**of_tmp, _NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
+    remarks = {}
+    if not command.policy.tmp:
+        remarks[_TMP_SYMPTOMS] = "[Use $TMPDIR, and not /tmp.]"
+    cause = f"The sandbox may be the cause. {way_out('unconfined')}"
+    if not command.policy.network:
+        if workspace.network.has_servers:
+            servers = "Only a server that you have started as interactive can be reached."
+        else:
+            servers = "Not even a server of your own can be reached."
+        offline = f"The network is off in the sandbox. {servers} {way_out('network')}"
+        remarks[_NETWORK_SYMPTOMS] = f"[{offline}]"
+        if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
+            cause += f" {offline}"  # there, a refused socket gives the same error as a file
+    remarks[_FILE_SYMPTOMS] = f"[{cause}]"
+    return remarks
+
+
+def _remark_on_symptoms(output: str, remarks: dict[str, str]) -> str:
+    """Return the first remark whose pattern is found near the end of the output, or ""."""
+    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
+    for symptoms, remark in remarks.items():
+        if re.search(symptoms, tail):
+            return remark
+    return ""
 
 
 def _run_to_its_end(
@@ -42538,10 +42781,10 @@ def _run_to_its_end(
 ) -> str:
     """Run a command, and return its output with remarks. Raises ToolError after `timeout`."""
     scope = current_scope()
-    launch, watch, _ = command
+    watch = command.watch
     try:
         output, code, _ = run_process(
-            launch,
+            command.launch,
             timeout,
             scope.cancel,
             limit=MOST_OUTPUT_BYTES,
@@ -42551,8 +42794,7 @@ def _run_to_its_end(
     finally:  # also when it was cancelled
         warning = watch.finish() if watch else ""
     output = without_terminal_codes(output).rstrip()
-    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
-    remark = next((text for symptoms, text in remarks.items() if re.search(symptoms, tail)), "")
+    remark = _remark_on_symptoms(output, remarks)
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
         raise ToolError(_lines(ending, output, remark, warning))
@@ -42616,7 +42858,9 @@ class WriteStdinTool(WorkspaceTool):
             return "safe"
         has_left_sandbox = workspace.mechanism and not command.watch
         got_network = command.has_network and not current_scope().config.flag("confine.network")
-        return "explicit" if has_left_sandbox or got_network else "risky"
+        if has_left_sandbox or got_network:
+            return "explicit"
+        return "risky"
 
 
 # ======================================== agent/__init__.py

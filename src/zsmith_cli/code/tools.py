@@ -15,7 +15,6 @@ from zsmith import (
     FileChange,
     Json,
     PositiveNumber,
-    RootedTool,
     ShellTool,
     SubAgentTool,
     Tool,
@@ -25,27 +24,31 @@ from zsmith import (
     current_scope,
     do_nothing,
     file_errors,
-    how_to_allow,
     image_type,
-    is_inside,
-    patch_in_command,
     permission_key,
     read_for_model,
     read_start,
     sandbox_mechanism,
-    workspace_of,
 )
 
 from ..undo.journal import Journal
 
 # What these do stays inside the sandbox, unless their risk is "explicit".
 CONFINED_TOOLS = ("shell", "write_stdin", "edit_file", "apply_patch")
-OWN_TO_A_SANDBOX = ("/proc", "/run", "/dev")  # ours would show more, such as the keys
-PATCHED_PATH = r"(?m)^\*\*\* \w+ (?:File|to): (.+)"
+PATCHED_PATH = r"(?m)^\*\*\* \w+ (?:File|to): (.+)"  # as in "*** Update File: a.py"
 PATH_IN_A_LINE = r"[\w./@+-]{1,300}"
+PATCH_HEREDOC = (
+    r"(?s)\s*"
+    r"""(?:cd +(?P<folder>[\w./~-]+|'[^'\n]+'|"[^"$`\\\n]+") *&& *)?"""  # cd src &&
+    r"""apply_patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote)\n"""  # apply_patch <<'EOF'
+    r"(?P<patch>.*)\n"
+    r"\s*(?P=end)\s*"  # EOF
+)
 
 
 class NotedEditTool(TreeEditTool):
+    """The editor. It notes each change in the journal, and then reports it to `on_change`."""
+
     def __init__(self, tree: str, journal: Journal) -> None:
         super().__init__(tree)
         self.on_change: Callable[[list[FileChange]], object] = do_nothing
@@ -56,7 +59,9 @@ class NotedEditTool(TreeEditTool):
         permission = current_scope().config.text(permission_key(self.name)).lower()
         if permission == "deny":
             raise Denied("The user's settings do not permit edits.")
-        return "explicit" if permission == "confirm" else self.risk(arguments)
+        if permission == "confirm":
+            return "explicit"
+        return self.risk(arguments)
 
     def apply(self, changes: list[FileChange]) -> None:
         with self._journal.noting_edits([change.path for change in changes]):
@@ -72,18 +77,30 @@ def edit_in(tool: str, arguments: Json) -> Json | None:
         return {"patch": arguments.get("input", "")}
     if tool != ShellTool.name:
         return None
-    return patch_in_command(str(arguments.get("command")), str(arguments.get("cwd", "")))
+    return _patch_in_command(str(arguments.get("command")), str(arguments.get("cwd", "")))
+
+
+def _patch_in_command(command: str, cwd: str) -> Json | None:
+    """Return the `patch` and the `cwd` of a line that only feeds a heredoc to `apply_patch`."""
+    found = re.fullmatch(PATCH_HEREDOC, command)
+    if not found:
+        return None
+    folder = (found["folder"] or "").strip("'\"")
+    return {"patch": found["patch"], "cwd": os.path.join(cwd, os.path.expanduser(folder))}
 
 
 def edited_paths(edit: Json) -> list[str]:
-    """Return each path that an edit names, once. It may be malformed."""
+    """Return each path that an edit names, once. The edit may be malformed."""
     if "patch" in edit:
         return re.findall(PATCHED_PATH, str(edit["patch"]))
     parts = [edit]
     if isinstance(edit.get("edits"), list):
         parts += edit["edits"]
-    paths = [str(part["path"]) for part in parts if isinstance(part, dict) and part.get("path")]
-    return list(dict.fromkeys(paths))
+    paths = []
+    for part in parts:
+        if isinstance(part, dict) and part.get("path"):
+            paths.append(str(part["path"]))
+    return list(dict.fromkeys(paths))  # without repeats
 
 
 def paths_in_call(tool: str, arguments: Json, tree: str) -> list[str]:
@@ -96,11 +113,12 @@ def paths_in_call(tool: str, arguments: Json, tree: str) -> list[str]:
         names = ["", *re.findall(PATH_IN_A_LINE, str(arguments.get("command")))]
     else:
         names = [str(arguments.get("path", ""))]
-    return [path for path in (os.path.join(start, name) for name in names) if "\0" not in path]
+    paths = [os.path.join(start, name) for name in names]
+    return [path for path in paths if "\0" not in path]
 
 
 def simplified(tool: Tool, description: str, *names: str, optional: Sequence[str] = ()) -> Tool:
-    """Return a tool with only some texts as parameters. A small model fills any that it sees."""
+    """Return a copy of a tool with only some string parameters: a small model fills all it sees."""
     simple = copy.copy(tool)
     simple.description = description
     properties = {name: {"type": "string"} for name in (*names, *optional)}
@@ -129,6 +147,7 @@ class PatchTool(Tool):
 def _noting_command(
     tool: WorkspaceTool, journal: Journal, leaves_sandbox: bool = False
 ) -> Iterator[None]:
+    """Note in the journal what a command changes, and whether any is left running."""
     with journal.noting_command(leaves_sandbox):
         try:
             yield
@@ -180,7 +199,7 @@ class NotedStdinTool(WriteStdinTool):
             return super().execute(**arguments)
 
 
-class ReadingTool(RootedTool):
+class ReadingTool(WorkspaceTool):
     """Reads what a sandboxed command could read."""
 
     safe = True
@@ -188,16 +207,6 @@ class ReadingTool(RootedTool):
 
     def risk(self, arguments: Json) -> str:
         return "safe" if sandbox_mechanism(current_scope().config) else "risky"
-
-    def _readable(self, path: str) -> str:
-        policy = workspace_of(self.tree).view_of_commands(current_scope().config)
-        real = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
-        real = os.path.realpath(policy.outside_path(real))
-        is_hidden = policy.access_to(real) == "hide"
-        if is_hidden or any(is_inside(real, folder) for folder in OWN_TO_A_SANDBOX):
-            way = how_to_allow("confine.readable", path)
-            raise ValueError(f"the sandbox hides it. {way.removesuffix('.')}")
-        return real
 
 
 class ViewImageTool(ReadingTool):
@@ -207,8 +216,8 @@ class ViewImageTool(ReadingTool):
 
     def execute(self, path: str) -> bytes:
         with file_errors("show", path):
-            data, is_whole = read_start(self._readable(path))
-            if not (image_type(data) and is_whole):
+            data, is_whole = read_start(self.readable_path(path))
+            if not image_type(data) or not is_whole:
                 raise ValueError("it is no PNG, JPEG, GIF or WebP within tools.file.max.bytes")
             return data
 
@@ -226,10 +235,11 @@ class ReadFileTool(ReadingTool):
         encoding: str = "",
     ) -> str | bytes:
         with file_errors("read", path):
-            return read_for_model(self._readable(path), offset, column=column, encoding=encoding)
+            real = self.readable_path(path)
+            return read_for_model(real, offset, column=column, encoding=encoding)
 
 
-class LookingShellTool(RootedTool):
+class LookingShellTool(WorkspaceTool):
     """Run a bash command that can only read."""
 
     name = "shell"

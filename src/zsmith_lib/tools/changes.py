@@ -15,7 +15,7 @@ from .textfiles import check_writable
 class FileChange(Record):
     """A file's content before and after a change, where None stands for no file.
 
-    `path` is real, and `shown` is how it was named.
+    `path` is the file's real path, and `shown` is the path as the caller wrote it.
     """
 
     path: str
@@ -44,10 +44,11 @@ def apply_changes(changes: Sequence[FileChange]) -> None:
         staged = [_stage(change, staging, rollback) for change in changes]
         for change, source in zip(changes, staged):
             with file_errors("write", change.shown):
-                mode = change.mode if source else os.stat(change.path).st_mode & 0o777
                 if source:
+                    mode = change.mode
                     replace_file(source, change.path)
                 else:
+                    mode = os.stat(change.path).st_mode & 0o777
                     os.unlink(change.path)
             rollback.callback(_take_back, change, mode)
         rollback.pop_all()

@@ -23,7 +23,8 @@ _WINDOWS_WRITE = (
 )
 _CLIPBOARD_SECONDS = 10
 _MOST_CLIPBOARD_BYTES = 1_000_000
-# The platform or the variable that shows a desktop, its way to read, and its way to write.
+# Each row has the platform or environment variable by which a desktop is recognised, the command
+# that reads its clipboard, and the command that writes to it.
 _CLIPBOARDS = (
     ("darwin", ["pbpaste"], ["pbcopy"]),
     (

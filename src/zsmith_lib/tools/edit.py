@@ -1,4 +1,4 @@
-"""The one `edit_file`: within a root folder, or for a coding agent, in its working tree."""
+"""The tool `edit_file`, in two forms: held to a root folder, or for a coding agent's tree."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, TypedDict
 from ..base.errors import ToolError
 from ..base.files import is_inside
 from ..base.jsondata import Json
-from ..base.text import counted, is_mostly_crlf
+from ..base.text import counted
 from ..config.planted import FOLDER_SETTINGS, noting_file_writes
 from ..confine.policy import working_policy
 from ..confine.repository import protected_paths
@@ -20,16 +20,8 @@ from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from .changes import FileChange, apply_changes
 from .diffs import unified_diff
-from .hunks import with_hunks
-from .patches import edits_in_patch
-from .textfiles import (
-    editable_text,
-    encoded_text,
-    file_encoding,
-    file_path,
-    read_start,
-    replace_text,
-)
+from .edit_kinds import content_after_edit, edits_in_arguments
+from .textfiles import file_encoding, file_path, read_start
 from .tree import path_inside
 
 
@@ -76,9 +68,17 @@ class EditFileTool(RootedTool):
         """Make the changes that `plan` finds, and report them."""
         changes, count = self.plan(arguments)
         self.apply(changes)
-        report = [f"Created {change.shown}." for change in changes if change.before is None]
-        report += [f"Deleted {change.shown}." for change in changes if change.after is None]
-        edited = [change for change in changes if None not in (change.before, change.after)]
+        created = []
+        deleted = []
+        edited = []
+        for change in changes:
+            if change.before is None:
+                created.append(f"Created {change.shown}.")
+            elif change.after is None:
+                deleted.append(f"Deleted {change.shown}.")
+            else:
+                edited.append(change)
+        report = created + deleted
         if edited:
             names = ", ".join(change.shown for change in edited)
             report.append(f"Made {counted(count, 'replacement')} in {names}.")
@@ -98,20 +98,25 @@ class EditFileTool(RootedTool):
         changes: dict[str, FileChange] = {}
 
         def so_far(name: str) -> FileChange:
+            """Return what the edits up to now have done to a file, which may be nothing."""
             encoding = arguments.get("encoding") or ""
             path = self._real_path(file_path(name))
             known = changes.get(path) or made.get(path)
-            return known._replace(shown=name) if known else _unchanged(path, name, encoding)
+            if known:
+                return known._replace(shown=name)
+            return _unchanged(path, name, encoding)
 
-        edits = _edits_of(arguments)
+        edits = edits_in_arguments(arguments)
         count = 0
         for number, edit in enumerate(edits, 1):
-            verb = "edit" if len(edits) == 1 else f"change anything, since edit {number} fails on"
+            verb = "edit"  # completes "Cannot <verb> <path>"
+            if len(edits) > 1:
+                verb = f"change anything, since edit {number} fails on"
             with file_errors(verb, edit["path"]):
                 change = so_far(edit["path"])
                 if edit.get("delete") or "move_to" in edit:
                     self._refuse_link(edit["path"])
-                after, replacements = _edited(change.after, edit, change.encoding)
+                after, replacements = content_after_edit(change.after, edit, change.encoding)
                 if "move_to" in edit:
                     changes[change.path] = change._replace(after=None)
                     mode = os.stat(change.path).st_mode if change.before else change.mode
@@ -120,18 +125,21 @@ class EditFileTool(RootedTool):
                         raise ValueError(f"{edit['move_to']} exists already")
             changes[change.path] = change._replace(after=after)
             count += replacements
-        real = [
-            change for change in changes.values() if (change.before, change.after) != (None, None)
-        ]
+        real = []
+        for change in changes.values():
+            was_created_and_deleted = change.before is None and change.after is None
+            if not was_created_and_deleted:
+                real.append(change)
         return real, count
 
     def _state_of_targets(self, arguments: Json) -> object:
         with contextlib.suppress(ToolError):  # it fails in the same way when it runs
-            return [change.before for change in self.plan(arguments)[0]]
+            changes, _ = self.plan(arguments)
+            return [change.before for change in changes]
         return None
 
     def _refuse_link(self, path: str) -> None:
-        """Removing a link's real path would remove the file that it leads to."""
+        """Raise ValueError for a link: removing its real path would remove its target."""
         if os.path.islink(os.path.join(self.tree, os.path.expanduser(path))):
             raise ValueError("it is a link; use rm or mv")
 
@@ -189,68 +197,46 @@ class TreeEditTool(EditFileTool):
     def risk(self, arguments: Json) -> str:
         config = current_scope().config
         try:
-            edits = _edits_of(arguments)
-            names = [edit[key] for edit in edits for key in ("path", "move_to") if key in edit]
+            edits = edits_in_arguments(arguments)
         except ToolError:
             return "safe"  # it fails in the same way when it runs, before it reads anything
-        paths = []
-        for name in names:
-            with contextlib.suppress(ValueError):  # the call fails there, after the other paths
-                paths.append(self._real_path(name))
+        paths = self._paths_written_by(edits)
         approved = [self._real_path(path) for path in config.items("tools.auto.approve.paths")]
         if config.text("confine.mode").lower() != "off":
             policy = working_policy(config, self.tree, approved)
             protected = protected_paths(self.tree)
-            if any(
-                policy.access_to(path) != "write" or _is_obeyed(path, protected) for path in paths
-            ):
-                return "explicit"
+            for path in paths:
+                if policy.access_to(path) != "write" or _is_obeyed(path, protected):
+                    return "explicit"
         for path in paths:
             if not any(is_inside(path, folder) for folder in approved):
                 return "risky"
         return "safe"
 
+    def _paths_written_by(self, edits: list[Json]) -> list[str]:
+        """Return the real paths that some edits name, without those that are no valid path."""
+        names = []
+        for edit in edits:
+            names.append(edit["path"])
+            if "move_to" in edit:
+                names.append(edit["move_to"])
+        paths = []
+        for name in names:
+            with contextlib.suppress(ValueError):  # the call fails there, after the other paths
+                paths.append(self._real_path(name))
+        return paths
+
 
 def _is_obeyed(path: str, protected: list[str]) -> bool:
-    """Say whether git or zsmith would obey a file.
+    """Say whether git or zsmith would take a file as its settings or hooks.
 
     This holds also where such a file does not exist yet, and on a disk that ignores case.
     """
-    parts = path.lower().split(os.sep)
-    is_protected = any(is_inside(path.lower(), place.lower()) for place in protected)
-    return is_protected or ".git" in parts or parts[-1] in FOLDER_SETTINGS
-
-
-def _edits_of(arguments: Json) -> list[Json]:
-    """Return a call's edits, each with its path, in whichever form it gives them."""
-    if "patch" in arguments:
-        return _within(arguments.get("cwd", ""), edits_in_patch(arguments["patch"]))
-    texts = [arguments.get("old_string"), arguments.get("new_string")]
-    # Some models fill every parameter, the unused ones with empty values.
-    replaces = arguments.get("edits") or any(texts)
-    if replaces and (arguments.get("content") or arguments.get("delete")):
-        raise ToolError("Give one of these: old_string and new_string, edits, content, or delete.")
-    if arguments.get("delete") and not arguments.get("content"):
-        return [{"path": arguments.get("path", ""), "delete": True}]
-    if arguments.get("content") is not None and not replaces:
-        return [{"path": arguments.get("path", ""), "content": arguments["content"]}]
-    if arguments.get("edits"):
-        edits = arguments["edits"]
-        is_valid = not any(texts)
-    else:
-        edits = [arguments]
-        is_valid = None not in texts
-    if not is_valid:
-        raise ToolError("Give either old_string and new_string, or edits.")
-    path = arguments.get("path", "")
-    return [{**edit, "path": edit.get("path") or path} for edit in edits]
-
-
-def _within(folder: str, edits: list[Json]) -> list[Json]:
-    for edit in edits:
-        for key in edit.keys() & {"path", "move_to"}:
-            edit[key] = os.path.join(folder, edit[key])
-    return edits
+    path = path.lower()
+    if any(is_inside(path, place.lower()) for place in protected):
+        return True
+    parts = path.split(os.sep)
+    return ".git" in parts or parts[-1] in FOLDER_SETTINGS
 
 
 def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
@@ -262,43 +248,3 @@ def _unchanged(path: str, shown: str, encoding: str) -> FileChange:
     if not is_whole:
         raise ValueError("it is larger than tools.file.max.bytes")
     return FileChange(path, shown, data, data, file_encoding(path, data, encoding))
-
-
-def _edited(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
-    """Return a file's content after one edit, or None for no file, and the replacements made."""
-    if "old_string" not in edit:
-        return _rewritten(data, edit, encoding)
-    old = edit["old_string"]
-    new = edit["new_string"]
-    if not data and not old:
-        replacements = 0 if data is None else 1  # filling an empty file counts, creating one not
-        return encoded_text(new, encoding), replacements
-    if data is None:
-        raise ValueError("there is no such file; to create it, leave old_string empty")
-    return replace_text(data, old, new, edit.get("replace_all", False), encoding)
-
-
-def _rewritten(data: bytes | None, edit: Json, encoding: str) -> tuple[bytes | None, int]:
-    """Do what `_edited` does, for an edit with the whole content, with hunks, or that deletes."""
-    if edit.get("is_new") and data is not None:
-        raise ValueError("it exists already; update it, or delete it first")
-    if "content" in edit:
-        return _in_the_form_of(data or b"", edit["content"], encoding), int(data is not None)
-    if data is None:
-        raise ValueError("there is no such file")
-    if "delete" in edit:
-        return None, 0
-    if not edit["hunks"]:
-        return data, 0
-    text = with_hunks(editable_text(data, encoding), edit["hunks"])
-    return encoded_text(text, encoding), len(edit["hunks"])
-
-
-def _in_the_form_of(data: bytes, text: str, encoding: str) -> bytes:
-    """Encode a new text with the line ends and the byte order mark of the file that it replaces."""
-    old = editable_text(data, encoding) if data else ""
-    if is_mostly_crlf(old):
-        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-    if old.startswith("\ufeff"):
-        text = "\ufeff" + text.removeprefix("\ufeff")
-    return encoded_text(text, encoding)

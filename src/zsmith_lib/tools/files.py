@@ -27,7 +27,8 @@ RelativePath = Annotated[str, "Relative to the root folder."]
 PositiveNumber = Annotated[int, {"minimum": 1}]
 Column = Annotated[PositiveNumber, "Where to go on in a very long line."]
 
-_WITHOUT_USERS_FILES = ("/.git/", "/.hg/", "/.svn/", "/__pycache__/")
+# A listing does not mention that it has left these out: they hold none of the user's own files.
+_UNMENTIONED_FOLDERS = ("/.git/", "/.hg/", "/.svn/", "/__pycache__/")
 
 
 class SandboxTools(enum.Enum):
@@ -98,12 +99,11 @@ def _sandboxed_files(root: str, ending: str = "") -> tuple[list[str], list[str]]
     suffix = ending.lstrip("*").lower()
     found = files_under(root, ignored, skipped.append)
     paths = [path for path in found if path.lower().endswith(suffix)]
-    folders = sorted(name for name in skipped if not f"/{name}".endswith(_WITHOUT_USERS_FILES))
+    folders = sorted(name for name in skipped if not f"/{name}".endswith(_UNMENTIONED_FOLDERS))
     if not folders:
         return paths, []
-    return paths, [
-        f"[Left out by tools.sandbox.ignore, though read_file reads there: {listed(folders)}]"
-    ]
+    note = f"[Left out by tools.sandbox.ignore, though read_file reads there: {listed(folders)}]"
+    return paths, [note]
 
 
 def _list_files(root: str) -> str:
@@ -114,7 +114,8 @@ def _list_files(root: str) -> str:
 def _list_files_ending(root: str, ending: Annotated[str, "Such as .py"]) -> str:
     """List the files whose names end in a given way."""
     paths, notes = _sandboxed_files(root, ending)
-    return "\n".join([*(paths or ["No files."]), *notes])
+    listing = "\n".join(paths) or "No files."
+    return "\n".join([listing, *notes])
 
 
 def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/*.{c,h}"]) -> str:
@@ -122,7 +123,8 @@ def _find_files(root: str, pattern: Annotated[str, "Such as test_*.py or src/**/
     paths, notes = _sandboxed_files(root)
     with file_errors("use the pattern", pattern):
         found = matching_glob(paths, pattern)
-    return "\n".join([*(found or ["No files."]), *notes])
+    listing = "\n".join(found) or "No files."
+    return "\n".join([listing, *notes])
 
 
 def _search_files(
@@ -166,6 +168,7 @@ def _guarding_its_file(writer: Tool, real_path: Callable[[str], str]) -> Tool:
 
 
 def _content_to_replace(real_path: Callable[[str], str], arguments: Json) -> object:
+    """Return the content that a call would overwrite, or None if there is none to read."""
     with contextlib.suppress(OSError, ValueError):
         if not arguments.get("append"):
             return read_start(real_path(arguments["path"]))

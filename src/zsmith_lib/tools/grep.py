@@ -23,6 +23,7 @@ MOST_SEARCH_HITS = 200
 _MOST_GREP_OUTPUT_BYTES = 2_000_000
 _LONGEST_SHORTCUT_RUN = 100
 _FIRST_NON_ASCII = 128
+# A gap is a reason why a file was not searched in full.
 _SEARCH_GAPS = {
     "binary": "Not searched, since they are binary or UTF-16 without a byte order mark",
     "unreadable": "Not searched, since they cannot be read",
@@ -69,6 +70,7 @@ def grep_files(root: str, paths: list[str], pattern: str) -> str:
 
 
 def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
+    """Run `_grep_in_child` in a new interpreter, for at most `tools.search.timeout`."""
     scope = current_scope()
     config = scope.config
     timeout = config.duration("tools.search.timeout")
@@ -76,7 +78,7 @@ def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
     if config.is_set("text.encodings"):
         encodings = {path: stated_encoding(config, f"{root}/{path}") for path in paths}
     arguments = (root, paths, encodings, pattern, _shortcut(pattern), MOST_SEARCH_HITS, timeout)
-    functions = (_grep_in_child, _text_blocks, _recoded_blocks, _matching_lines)
+    functions = (_grep_in_child, _text_blocks, _is_utf8_block, _recoded_blocks, _matching_lines)
     job = marshal.dumps(([function.__code__ for function in functions], arguments))
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _GREP_BOOTSTRAP]
     launch = Launch(command, child_environment(config))
@@ -86,35 +88,47 @@ def _run_grep(root: str, paths: list[str], pattern: str) -> Finished:
 
 
 def _shortcut(pattern: str) -> tuple[bytes | None, list[bytes]]:
-    """Return a table for `bytes.translate`, and texts of which every match then holds one.
+    """Return a quick test for data that cannot match: a table for `bytes.translate`, and texts.
 
-    Looking for those first is many times faster than `re`. An empty text rules out nothing.
+    Once translated, every match holds one of the texts. Looking for those first is many times
+    faster than `re`. An empty text rules out nothing.
     """
     parser: Any = getattr(re, "_parser", None) or vars(re)["sre_parse"]
-    compiler: Any = getattr(re, "_compiler", None) or vars(re)["sre_compile"]
     try:
         tree = parser.parse(pattern)
         texts = [text.encode() for text in _texts_in(list(tree))]
-        for kind, value in tree:  # a run of one class, such as [0-9]{12}, may say more
+        for kind, value in tree:  # a run of one class, such as [0-9]{12}, may rule out more
             if kind.name != "MAX_REPEAT":
                 continue
             fewest, _, repeated = value
             is_one_class = [inner_kind.name for inner_kind, _ in repeated] == ["IN"]
             if is_one_class and fewest > 2 * _shortest_length(texts):
-                fits = compiler.compile(repeated).match
-                # The table turns each byte that may belong to the class into 1, any other into 0.
-                members = bytes(
-                    code >= _FIRST_NON_ASCII or bool(fits(chr(code))) for code in range(256)
-                )
-                return members, [b"\1" * min(fewest, _LONGEST_SHORTCUT_RUN)]
-    except MALFORMED:  # those modules are private, and may change
+                run = b"\1" * min(fewest, _LONGEST_SHORTCUT_RUN)
+                return _character_class_table(repeated), [run]
+    except MALFORMED:  # the modules that parse and compile patterns are private, and may change
         return None, [b""]
-    table = bytes(range(256)).lower() if tree.state.flags & re.IGNORECASE else None
+    table = None
+    if tree.state.flags & re.IGNORECASE:
+        table = bytes(range(256)).lower()
     return table, [text.translate(table) for text in texts]
 
 
+def _character_class_table(parsed_class: Any) -> bytes:
+    """Return a table that turns each byte that may belong to a class into 1, any other into 0."""
+    compiler: Any = getattr(re, "_compiler", None) or vars(re)["sre_compile"]
+    regex = compiler.compile(parsed_class)
+    table = bytearray(256)
+    for code in range(256):
+        if code >= _FIRST_NON_ASCII or regex.match(chr(code)):
+            table[code] = 1
+    return bytes(table)
+
+
 def _texts_in(nodes: list[Any]) -> list[str]:
-    """Return ASCII texts of which every match of a parsed pattern holds one: the longest found."""
+    """Return ASCII texts such that every match of a parsed pattern holds one of them.
+
+    Where several such lists are found, the one whose shortest text is longest wins.
+    """
     options = [[""]]
     run = ""
     for kind, value in nodes:
@@ -125,7 +139,10 @@ def _texts_in(nodes: list[Any]) -> list[str]:
         options.append([run])
         if kind.name == "BRANCH":
             _, branches = value
-            options.append([text for branch in branches for text in _texts_in(list(branch))])
+            texts = []
+            for branch in branches:
+                texts += _texts_in(list(branch))
+            options.append(texts)
         elif kind.name == "SUBPATTERN":
             _, added_flags, removed_flags, group = value
             if not added_flags and not removed_flags:
@@ -137,7 +154,7 @@ def _shortest_length(texts: Iterable[Sized]) -> int:
     return min(map(len, texts))
 
 
-# The next four functions run alone in the child, where no other name of this module exists.
+# The functions below run alone in the child, where no other name of this module exists.
 def _grep_in_child(
     root: str,
     paths: list[str],
@@ -169,7 +186,8 @@ def _grep_in_child(
             lines_before += previous.count(b"\n")
             previous = block
             translated = block.translate(table) if table else block
-            if not (block and any(map(translated.__contains__, texts))):
+            may_match = any(map(translated.__contains__, texts))
+            if not block or not may_match:
                 continue
             for number, line in _matching_lines(block, regex):
                 hits += 1
@@ -182,13 +200,13 @@ def _grep_in_child(
 
 
 def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes, str]]:
-    """Yield a file's whole lines in UTF-8, a megabyte at a time, each with its gap or "".
+    """Yield a file in blocks of whole lines, in UTF-8, each with a key of `_SEARCH_GAPS` or "".
 
-    A longer line comes in pieces. `system` is the module `os`.
+    A block has about a megabyte, and a longer line comes in pieces. `system` is the module `os`.
     """
     block_bytes = 1 << 20
     sniffed_bytes = 8192
-    wide_marks = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+    wide_marks = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")  # of UTF-16 and UTF-32
     try:
         flags = getattr(system, "O_NONBLOCK", 0) | getattr(system, "O_BINARY", 0)
         descriptor = system.open(path, flags)
@@ -196,23 +214,31 @@ def _text_blocks(path: str, encoding: str, system: Any) -> Iterator[tuple[bytes,
             block = system.read(descriptor, block_bytes)
             if block.startswith(wide_marks):
                 encoding = "utf-32" if b"\0\0" in (block[:2], block[2:4]) else "utf-16"
-            lines = block[: block.rfind(b"\n") + 1] if len(block) == block_bytes else block
-            if encoding and (lines.isascii() or lines.decode(errors="ignore").encode() != lines):
-                yield from _recoded_blocks(path, encoding)
-                return
+            if encoding:  # it holds unless the file has letters in UTF-8
+                lines = block[: block.rfind(b"\n") + 1] if len(block) == block_bytes else block
+                if lines.isascii() or not _is_utf8_block(lines):
+                    yield from _recoded_blocks(path, encoding)
+                    return
             while block:
-                end = block.rfind(b"\n") + 1 if len(block) >= block_bytes else 0
-                block, rest = (block[:end], block[end:]) if end else (block, b"")
+                rest = b""
+                if len(block) >= block_bytes and b"\n" in block:
+                    end = block.rfind(b"\n") + 1
+                    rest = block[end:]
+                    block = block[:end]
                 if block.find(b"\0", 0, sniffed_bytes) >= 0:
                     yield b"", "binary"
                     return
-                is_utf8 = block.isascii() or block.decode(errors="ignore").encode() == block
-                yield block, "" if is_utf8 else "encoding"
+                gap = "" if _is_utf8_block(block) else "encoding"
+                yield block, gap
                 block = rest + system.read(descriptor, block_bytes)
         finally:
             system.close(descriptor)
     except OSError:
         yield b"", "unreadable"
+
+
+def _is_utf8_block(block: bytes) -> bool:
+    return block.isascii() or block.decode(errors="ignore").encode() == block
 
 
 def _recoded_blocks(path: str, encoding: str) -> Iterator[tuple[bytes, str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 from ..base.errors import ToolError
@@ -10,19 +9,7 @@ from ..base.jsondata import Json
 
 _PATCH_HEADER = r"\*\*\* (Add|Delete|Update) File: (.+)"
 _START_OF_A_HUNK = r"^@@( -\d+(,\d+)? \+\d+(,\d+)? @@)? ?"  # maybe with a unified diff's numbers
-_PATCH_HEREDOC = (
-    r"""(?s)\s*(?:cd +(?P<folder>[\w./~-]+|'[^'\n]+'|"[^"$`\\\n]+") *&& *)?"""
-    r"""apply_patch *<<-? *(?P<quote>['"]?)(?P<end>\w+)(?P=quote)\n(?P<patch>.*)\n\s*(?P=end)\s*"""
-)
-
-
-def patch_in_command(command: str, cwd: str) -> Json | None:
-    """Return the `patch` and the `cwd` of a line that only feeds a heredoc to `apply_patch`."""
-    found = re.fullmatch(_PATCH_HEREDOC, command)
-    if not found:
-        return None
-    folder = (found["folder"] or "").strip("'\"")
-    return {"patch": found["patch"], "cwd": os.path.join(cwd, os.path.expanduser(folder))}
+_END_OF_A_FILES_PART = r"\*\*\* (?!End of File)"  # the next header, or the patch's end
 
 
 def edits_in_patch(patch: str) -> list[Json]:
@@ -35,7 +22,9 @@ def edits_in_patch(patch: str) -> list[Json]:
     for number, line in enumerate(lines[1:-1], 2):
         if header := re.fullmatch(_PATCH_HEADER, line):
             edits.append(_opened_edit(header[1], header[2].strip()))
-        elif number not in gaps and not (edits and _take_patch_line(edits[-1], line)):
+        elif number in gaps:
+            continue
+        elif not edits or not _take_patch_line(edits[-1], line):
             raise ToolError(f"Line {number} of the patch is not understood: {line!r:.80}")
     if not edits:
         raise ToolError('The patch names no file. Start one with "*** Update File: PATH".')
@@ -43,41 +32,47 @@ def edits_in_patch(patch: str) -> list[Json]:
 
 
 def _gaps_before_headers(lines: list[str]) -> set[int]:
-    """Return the numbers of the empty lines that only part one file from the next."""
+    """Return the numbers of the empty lines that only separate one file from the next."""
     gaps = set()
     for number in range(len(lines) - 1, 0, -1):
         following = lines[number]
-        is_last = number + 1 in gaps or re.match(r"\*\*\* (?!End of File)", following)
+        is_last = number + 1 in gaps or re.match(_END_OF_A_FILES_PART, following)
         if is_last and not lines[number - 1]:
             gaps.add(number)
     return gaps
 
 
 def _opened_edit(action: str, path: str) -> Json:
+    """Return the edit that a header starts. The lines after the header fill it."""
     if action == "Add":
         return {"path": path, "content": "", "is_new": True}
-    return {"path": path, "delete": True} if action == "Delete" else {"path": path, "hunks": []}
+    if action == "Delete":
+        return {"path": path, "delete": True}
+    return {"path": path, "hunks": []}
 
 
 def _take_patch_line(edit: Json, line: str) -> bool:
     """Add a line to its file's edit, and say whether it can stand there."""
-    if "content" in edit and line[:1] in ("+", ""):
+    mark = line[:1]
+    if "content" in edit and mark in ("+", ""):
         edit["content"] += line[1:] + "\n"
         return True
     if "hunks" not in edit:
         return not line.strip()
     hunks = edit["hunks"]
     if line.startswith("*** Move to: "):
-        edit["move_to"] = line.partition(": ")[2].strip()
+        edit["move_to"] = line.removeprefix("*** Move to: ").strip()
         return True
-    if not line and not hunks:
-        return True
-    if line.startswith("@@") or not hunks:
-        anchor = re.sub(_START_OF_A_HUNK, "", line).rstrip() if line.startswith("@@") else ""
+    if line.startswith("@@"):
+        anchor = re.sub(_START_OF_A_HUNK, "", line).rstrip()
         hunks.append({"after": anchor, "lines": [], "at_end": False})
+        return True
+    if not hunks:  # the first one needs no `@@` line
+        if not line:
+            return True
+        hunks.append({"after": "", "lines": [], "at_end": False})
     if line.strip() == "*** End of File":
         hunks[-1]["at_end"] = True
-    elif not line.startswith("@@"):
-        hunks[-1]["lines"].append(line or " ")
-        return line[:1] in " +-"
-    return True
+        return True
+    hunks[-1]["lines"].append(line or " ")
+    return mark in ("", " ", "+", "-")

@@ -54,8 +54,10 @@ def _run_for_model(command: Command, name: str) -> str:
         raise ToolError(
             f"It was stopped after {timeout:g} s (tools.process.timeout). Its output:\n{output}"
         )
-    remarks = [f"Exit code: {code}" if code else "", *command.walls_met("", output), warning]
-    if command.policy and code and re.search(_REFUSED_WRITE, output):
+    status = f"Exit code: {code}" if code else ""
+    remarks = [status, *command.walls_met("", output), warning]
+    failed_in_sandbox = command.policy and code
+    if failed_in_sandbox and re.search(_REFUSED_WRITE, output):
         remarks.append(_WHERE_SCRIPTS_WRITE)
     if not any(remarks):
         return output
@@ -88,21 +90,23 @@ def _script_policy(script: str, tree: str, config: Config) -> Policy:
     policy = working_policy(config, tree)._replace(network=True)
     if policy.access_to(real) != "hide":
         return policy
-    is_shared = holds_home(folder) or any(is_inside(real, x) for x in hidden_by_name(config, tree))
-    return policy.plus("read", [script] if is_shared else [script, folder])
+    if holds_home(folder) or any(is_inside(real, place) for place in hidden_by_name(config, tree)):
+        return policy.plus("read", [script])  # the rest of such a folder stays hidden
+    return policy.plus("read", [script, folder])
 
 
 def _interpreter_for(script: str) -> list[str]:
     """Return the words to put before a script's path: none if the system can start it.
 
-    `write_file` makes no file executable.
+    A script need not be executable, since `write_file` makes no file so.
     """
     with file_errors("read", script), open_regular_file(script) as file:
         first_line = file.readline(_LONGEST_SHEBANG)
     if first_line.startswith(b"#!") and sys.platform != "win32":
         if os.access(script, os.X_OK):
             return []
-        return os.fsdecode(first_line).removeprefix("#!").strip().split(None, 1)
+        shebang = os.fsdecode(first_line).removeprefix("#!").strip()
+        return shebang.split(maxsplit=1)  # the program, and the rest as one argument
     interpreters = {".py": [sys.executable], ".sh": ["sh"]}
     _, ending = os.path.splitext(script)
     if ending in interpreters:
@@ -119,7 +123,7 @@ class LaunchTool(Tool):
         self.name = name
         self.description = description
         if isinstance(command, str):
-            whole = os.path.expanduser(command)
+            whole = os.path.expanduser(command)  # a program's path may have spaces
             command = [whole] if os.path.isfile(whole) else _split_words(command, ConfigError)
         if not command:
             raise ConfigError("The launch tool has no command. Give one, or set launch.command.")

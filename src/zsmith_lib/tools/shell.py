@@ -28,7 +28,7 @@ _NETWORK_SYMPTOMS = (
     r"|ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|no matching distribution"
 )
 _WINDOWS_SHELL = "Run a command in Windows' cmd.exe. There is no sandbox: it has the user's rights."
-_SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"
+_SHELL_WITH_A_LINE = r"(/usr)?(/bin/)?(ba|z)?sh -l?c"  # as in ["bash", "-lc", "ls"]
 _SYMPTOM_TAIL_CHARACTERS = 2000  # how much of the output's end is searched for symptoms
 _FIRST_OUTPUT_SECONDS = 3
 _LEAST_TYPING_SECONDS = 0.1
@@ -36,9 +36,15 @@ _END_OF_INPUT_KEY = "\x04"  # Ctrl-D
 
 
 class WorkspaceTool(RootedTool):
+    """A tool that shares the sandbox of its conversation's commands."""
+
     def has_running_commands(self) -> bool:
         """Say whether an interactive command of this conversation is still at work."""
         return bool(workspace_of(self.tree).running())
+
+    def readable_path(self, path: str) -> str:
+        """Return the real path of a file that a sandboxed command can read. Raises ValueError."""
+        return workspace_of(self.tree).readable_path(path, current_scope().config)
 
 
 class ShellTool(WorkspaceTool):
@@ -57,11 +63,12 @@ class ShellTool(WorkspaceTool):
     }
 
     def _checked(self, arguments: Json) -> Json:
-        """Take a list of words as the command, and a timeout in milliseconds, as others do."""
+        """Accept what other agents' shells take: a list of words, and a timeout in ms."""
         arguments = _with_timeout_in_seconds(arguments)
         for name in ("command", "cmd"):
             if isinstance(arguments.get(name), list):
-                arguments = {**arguments, name: _command_line([*map(str, arguments[name])])}
+                words = [str(word) for word in arguments[name]]
+                arguments = {**arguments, name: _command_line(words)}
         return super()._checked(arguments)
 
     def execute(
@@ -85,7 +92,9 @@ class ShellTool(WorkspaceTool):
         timeout_secs = min(timeout_secs, _LONGEST_WAIT_SECONDS)
         timeout = timeout_secs or scope.config.duration("tools.process.timeout")
         try:
-            with accepting_changes(self.tree) if access == "all" else contextlib.nullcontext():
+            with contextlib.ExitStack() as stack:
+                if unconfined:
+                    stack.enter_context(accepting_changes(self.tree))
                 prepared = workspace.prepare(command, cwd, access, network, interactive, scope)
                 if interactive:
                     deadline = time.monotonic() + (timeout_secs or _FIRST_OUTPUT_SECONDS)
@@ -112,9 +121,12 @@ class ShellTool(WorkspaceTool):
 
 
 def _with_timeout_in_seconds(arguments: Json) -> Json:
+    """Return the arguments with a `timeout_ms` or a `timeout` turned into `timeout_secs`."""
+    if "timeout_secs" in arguments:
+        return arguments
     for name, least_milliseconds in (("timeout_ms", 0), ("timeout", _LEAST_MILLISECONDS)):
         given = arguments.get(name)
-        if isinstance(given, (int, float)) and "timeout_secs" not in arguments:
+        if isinstance(given, (int, float)):
             seconds = given / 1000 if given >= least_milliseconds else given
             others = {key: value for key, value in arguments.items() if key != name}
             return {**others, "timeout_secs": seconds}
@@ -122,21 +134,27 @@ def _with_timeout_in_seconds(arguments: Json) -> Json:
 
 
 def _command_line(words: list[str]) -> str:
+    """Return the command line that a list of words stands for."""
     import shlex
 
-    if len(words) == 1 or (
-        len(words) == 3 and re.fullmatch(_SHELL_WITH_A_LINE, " ".join(words[:2]))
-    ):
-        return words[-1]
+    if len(words) == 1:
+        return words[0]
     if len(words) == 2 and words[0] == "apply_patch":
         return f"apply_patch <<'PATCH'\n{words[1]}\nPATCH"
+    if len(words) == 3:
+        program, option, line = words
+        if re.fullmatch(_SHELL_WITH_A_LINE, f"{program} {option}"):
+            return line
     return shlex.join(words)
 
 
 def _sandbox_remarks(
     workspace: Workspace, command: Command, access: str, may_ask: bool
 ) -> dict[str, str]:
-    """Return what the model is told of the sandbox, by the symptoms that call for it."""
+    """Return the remarks on the sandbox, each under a pattern for the output that calls for it.
+
+    Only the first that fits is shown. With `may_ask`, the model can ask to leave the sandbox.
+    """
     if not command.policy:
         return {}
     if access == "read":
@@ -147,18 +165,30 @@ def _sandbox_remarks(
         way = f"set {option} and give a reason" if may_ask else "tell the user"
         return f"If the task needs more, {way}."
 
-    cause = f"[The sandbox may be the cause. {way_out('unconfined')}]"
-    of_tmp = {} if command.policy.tmp else {_TMP_SYMPTOMS: "[Use $TMPDIR, and not /tmp.]"}
-    if command.policy.network:
-        return {**of_tmp, _FILE_SYMPTOMS: cause}
-    if workspace.network.has_servers:
-        servers = "Only a server that you have started as interactive can be reached."
-    else:
-        servers = "Not even a server of your own can be reached."
-    offline = f"The network is off in the sandbox. {servers} {way_out('network')}"
-    if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
-        cause = f"{cause[:-1]} {offline}]"  # there, a socket is refused in the words for a file
-    return {**of_tmp, _NETWORK_SYMPTOMS: f"[{offline}]", _FILE_SYMPTOMS: cause}
+    remarks = {}
+    if not command.policy.tmp:
+        remarks[_TMP_SYMPTOMS] = "[Use $TMPDIR, and not /tmp.]"
+    cause = f"The sandbox may be the cause. {way_out('unconfined')}"
+    if not command.policy.network:
+        if workspace.network.has_servers:
+            servers = "Only a server that you have started as interactive can be reached."
+        else:
+            servers = "Not even a server of your own can be reached."
+        offline = f"The network is off in the sandbox. {servers} {way_out('network')}"
+        remarks[_NETWORK_SYMPTOMS] = f"[{offline}]"
+        if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
+            cause += f" {offline}"  # there, a refused socket gives the same error as a file
+    remarks[_FILE_SYMPTOMS] = f"[{cause}]"
+    return remarks
+
+
+def _remark_on_symptoms(output: str, remarks: dict[str, str]) -> str:
+    """Return the first remark whose pattern is found near the end of the output, or ""."""
+    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
+    for symptoms, remark in remarks.items():
+        if re.search(symptoms, tail):
+            return remark
+    return ""
 
 
 def _run_to_its_end(
@@ -166,10 +196,10 @@ def _run_to_its_end(
 ) -> str:
     """Run a command, and return its output with remarks. Raises ToolError after `timeout`."""
     scope = current_scope()
-    launch, watch, _ = command
+    watch = command.watch
     try:
         output, code, _ = run_process(
-            launch,
+            command.launch,
             timeout,
             scope.cancel,
             limit=MOST_OUTPUT_BYTES,
@@ -179,8 +209,7 @@ def _run_to_its_end(
     finally:  # also when it was cancelled
         warning = watch.finish() if watch else ""
     output = without_terminal_codes(output).rstrip()
-    tail = output[-_SYMPTOM_TAIL_CHARACTERS:]
-    remark = next((text for symptoms, text in remarks.items() if re.search(symptoms, tail)), "")
+    remark = _remark_on_symptoms(output, remarks)
     if code is None:
         ending = f"It was stopped after {timeout:g} s. Raise timeout_secs, or set interactive."
         raise ToolError(_lines(ending, output, remark, warning))
@@ -244,4 +273,6 @@ class WriteStdinTool(WorkspaceTool):
             return "safe"
         has_left_sandbox = workspace.mechanism and not command.watch
         got_network = command.has_network and not current_scope().config.flag("confine.network")
-        return "explicit" if has_left_sandbox or got_network else "risky"
+        if has_left_sandbox or got_network:
+            return "explicit"
+        return "risky"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import re
 import stat
@@ -59,8 +58,8 @@ def read_start(path: str) -> tuple[bytes, bool]:
 def file_encoding(path: str, data: bytes, given: str, is_whole: bool = True) -> str:
     """Name a file's codec: its byte order mark's, the model's, the user's, or else UTF-8.
 
-    What the user has stated does not hold for a new file, whose `data` is empty. It does hold
-    against a given UTF-8, which a small model names for every file.
+    The user's setting does not apply to a new file, whose `data` is empty. It does override a
+    model that gives UTF-8, since a small model gives that for every file.
     """
     given = checked_encoding(given)
     if given not in ("", "utf-8") or not data:
@@ -82,7 +81,9 @@ def _text_for_model(data: bytes, encoding: str, is_whole: bool = True) -> str:
 def _encoding_remark(data: bytes) -> str:
     """Return a line that names the encoding of a byte order mark, unless that is UTF-8."""
     encoding = text_encoding(data)
-    return "" if encoding == "utf-8" else f"\n[The file is in {encoding}.]"
+    if encoding == "utf-8":
+        return ""
+    return f"\n[The file is in {encoding}.]"
 
 
 def read_for_model(
@@ -103,27 +104,34 @@ def read_for_model(
         document = remembered_document(path, data, lambda: read_document(data, reading))
         text = document.text
         is_whole = True
-        rest = document.remark
+        remark = document.remark
     else:
-        text = _text_for_model(data, file_encoding(path, data, encoding, is_whole), is_whole)
-        rest = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
-        rest += _encoding_remark(data)
+        encoding = file_encoding(path, data, encoding, is_whole)
+        text = _text_for_model(data, encoding, is_whole)
+        remark = "" if is_whole else "\n[The file goes on, past tools.file.max.bytes.]"
+        remark += _encoding_remark(data)
     room = current_scope().config.integer("tools.result.max.chars") - _ROOM_FOR_PAGE_NOTES
-    if offset == column == 1 and limit is None and not numbered and len(text) <= room:
-        return (text or "(The file is empty.)") + rest
+    starts_at_the_top = offset == 1 and column == 1
+    is_shown_whole = limit is None and len(text) <= room
+    if starts_at_the_top and is_shown_whole and not numbered:
+        return (text or "(The file is empty.)") + remark
     lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
     if offset > len(lines):
         within = "" if is_whole else " within tools.file.max.bytes"
         raise ValueError(f"it has only {counted(len(lines), 'line')}{within}")
-    if column > max(len(lines[offset - 1]), 1):
-        raise ValueError(f"line {offset} has only {counted(len(lines[offset - 1]), 'character')}")
-    return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + rest
+    line_length = len(lines[offset - 1])
+    if column > max(line_length, 1):
+        raise ValueError(f"line {offset} has only {counted(line_length, 'character')}")
+    return _page_of(lines, offset, column, limit, numbered, max(room, _LEAST_PAGE)) + remark
 
 
 def _page_of(
     lines: list[str], offset: int, column: int, limit: int | None, numbered: bool, room: int
 ) -> str:
-    """Return the whole lines from a place on that fit into `room` characters, or a part of one."""
+    """Return the lines from `offset` and `column` onwards that fit into `room` characters.
+
+    A first line that is too long by itself is cut. A last note says where to read on.
+    """
     wanted = lines[offset - 1 :][:limit]
     wanted[0] = wanted[0][column - 1 :]
     shown: list[str] = []
@@ -169,7 +177,7 @@ def write_for_model(path: str, data: bytes) -> None:
 
 def write_text_for_model(path: str, text: str, append: bool, encoding: str = "") -> None:
     """Write a text, by default as UTF-8, or append it in the encoding that the file has."""
-    if not (append and os.path.exists(path)):
+    if not append or not os.path.exists(path):
         write_for_model(path, encoded_text(text, file_encoding(path, b"", encoding)))
         return
     check_writable(path)
@@ -212,20 +220,23 @@ def replace_text(
 
     def replacement(match: re.Match[str]) -> str:
         own_break = re.search(_ANY_LINE_BREAK, match[0])
-        return new.replace("\n", own_break[0] if own_break else usual_break)
+        line_break = own_break[0] if own_break else usual_break
+        return new.replace("\n", line_break)
 
     edited, count = re.subn(pattern, replacement, text)
     return encoded_text(edited, encoding), count
 
 
 def _only_near_miss(pattern: str, old: str, new: str, text: str) -> tuple[re.Match[str], str]:
-    """Return the one place that nearly fits, and `new` as it is indented there."""
-    near = list(itertools.islice(re.finditer(pattern, text), 2)) if old.strip() else []
-    fitted = reindented(new, old, near[0][0]) if len(near) == 1 else None
-    if fitted is None:
-        nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
-        raise ValueError(f"the text to replace is not in it{nearest}")
-    return near[0], fitted
+    """Return the one place that nearly fits, and `new` indented for it. Raises ValueError."""
+    matches = re.finditer(pattern, text)
+    found = next(matches, None) if old.strip() else None
+    if found and next(matches, None) is None:
+        fitted = reindented(new, old, found[0])
+        if fitted is not None:
+            return found, fitted
+    nearest = nearest_lines(text, old) or "; read it again and copy the text exactly"
+    raise ValueError(f"the text to replace is not in it{nearest}")
 
 
 def editable_text(data: bytes, encoding: str) -> str:

@@ -28,7 +28,8 @@ def path_inside(root: str, relative: str) -> str:
     real_root = os.path.realpath(root)
     path = os.path.realpath(os.path.join(real_root, relative))
     # On a cycle of links realpath gives up, and what it returns may still hold a link.
-    if not is_inside(path, real_root) or os.path.realpath(path) != path or os.path.islink(path):
+    is_unresolved = os.path.realpath(path) != path or os.path.islink(path)
+    if is_unresolved or not is_inside(path, real_root):
         raise ValueError("a link leads out of the root folder, or in a circle")
     return path
 
@@ -114,11 +115,8 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
         if piece == "**":
             reached = set(range(min(reached), len(parts) + 1))
         else:
-            reached = {
-                used + 1
-                for used in reached
-                if used < len(parts) and fnmatch.fnmatchcase(parts[used], piece)
-            }
+            reached.discard(len(parts))  # no part would be left for this piece
+            reached = {used + 1 for used in reached if fnmatch.fnmatchcase(parts[used], piece)}
         if not reached:
             return False
     return len(parts) in reached

@@ -1,4 +1,4 @@
-"""Telling a model what the sandbox has kept from its command, and how the user opens that."""
+"""Telling a model what the sandbox has kept from its command, and how to allow it."""
 
 from __future__ import annotations
 
@@ -11,12 +11,17 @@ from ..config.config import Config
 from ..config.environment import child_environment
 from ..confine.policy import Policy
 
-_PATH_IN_A_TEXT = r"""(?<![\w./:~$}-])(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])[^\s'"`;:,|&<>()*]*"""
+_PATH_IN_A_TEXT = (
+    r"(?<![\w./:~$}-])"  # not within a word, a URL or a longer path
+    r"(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])"  # a start that may lead out of the working folder
+    r"""[^\s'"`;:,|&<>()*]*"""  # up to a space, a quote or the shell's punctuation
+)
 _HOME_AT_THE_START = r"^(\$HOME|\$\{HOME\})"
 _FAILED_ACCESS = (
     r"(?i)no such file|permission denied|not found|not permitted|ENOENT|EACCES|does not exist"
     r"|not a git repository|alternate object"
 )
+# A command that prints all variables, as in `env | sort`.
 _LISTS_VARIABLES = r"(^|[;&|]\s*)(env|printenv|set|export( -p)?)\s*($|[;&|>])"
 _VARIABLE_NAME = r"\b[A-Z][A-Z0-9_]{2,}\b"
 _SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL")
@@ -24,7 +29,10 @@ _EXAMINED_CHARACTERS = 4000  # of the command's start and of its output's end
 
 
 def how_to_allow(key: str, value: str) -> str:
-    """Spell out the option, since a small model takes the bare name of a setting for a file."""
+    """Return a sentence on how the user changes a setting.
+
+    It gives the whole option, since a small model takes the bare name of a setting for a file.
+    """
     return f"Tell the user: to allow it, start zsmith with -D{key}={value}."
 
 
@@ -35,8 +43,11 @@ def hidden_remark(paths: Sequence[str]) -> str:
 
 def hidden_paths_remark(line: str, output: str, folder: str, policy: Policy) -> str:
     """Return a remark on the hidden paths that a command line or one of its errors names, or ""."""
-    errors = [x for x in output[-_EXAMINED_CHARACTERS:].split("\n") if re.search(_FAILED_ACCESS, x)]
-    hidden = {folder: folder} if policy.access_to(folder) == "hide" else {}
+    last_lines = output[-_EXAMINED_CHARACTERS:].split("\n")
+    errors = [printed for printed in last_lines if re.search(_FAILED_ACCESS, printed)]
+    hidden: dict[str, str] = {}  # by real path, the name that it was first given
+    if policy.access_to(folder) == "hide":
+        hidden[folder] = folder
     for text in (line[:_EXAMINED_CHARACTERS], *errors):
         for name in re.findall(_PATH_IN_A_TEXT, text.replace("\0", " ")):
             expanded = os.path.expanduser(re.sub(_HOME_AT_THE_START, "~", name))

@@ -16,8 +16,8 @@ from ..net.http import HttpClient, HttpResponse, Timeouts
 from ..net.routes import split_url
 
 _PAGE_CHARACTERS = 20_000
-# The form that sites expect of a well-behaved robot, under our own name.
 _UNKNOWN_CHARSET = "[The page does not declare its true encoding, so some letters are lost.]\n"
+# The form that sites expect of a well-behaved robot, under our own name.
 _WEB_HEADERS = {"User-Agent": f"Mozilla/5.0 (compatible; {USER_AGENT})", "Accept": "text/html, */*"}
 _NAT64_PREFIX = bytes.fromhex("0064ff9b") + bytes(8)
 _HEAD_UNSUPPORTED = (405, 501)
@@ -28,7 +28,7 @@ _CHARSET_DECLARATION = r"charset=[\"']?([\w-]+)"
 def refuse_private(host: str, address: str) -> None:
     """Raise ToolError unless an address is on the public internet.
 
-    It judges the address that is about to be dialled, so a name cannot change its mind later.
+    It judges the address that is about to be dialled, so a second DNS answer cannot get past it.
     """
     import ipaddress
 
@@ -38,7 +38,8 @@ def refuse_private(host: str, address: str) -> None:
         if ip.packed.startswith(_NAT64_PREFIX):
             translated = ipaddress.IPv4Address(ip.packed.removeprefix(_NAT64_PREFIX))
         ip = ip.ipv4_mapped or ip.sixtofour or translated or ip
-    if not ip.is_global or ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False):
+    is_special = ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False)
+    if is_special or not ip.is_global:
         raise ToolError(
             f"{host} is a private or local address ({ip}), which is refused. "
             "The user can set fetch.allow.private=true."
@@ -109,19 +110,23 @@ def _unpacked(data: bytes, encoding: str, limit: int) -> bytes:
 
 
 def _page_text(data: bytes, content_type: str, url: str) -> str:
-    """Return a body as text for the model, or a note that it is none."""
+    """Return a body as text for the model, or a note that it is not text."""
     head = data[:_PAGE_HEAD_BYTES].decode("latin-1").lower()
-    is_html = "html" in content_type or (not content_type and "<html" in head)
+    is_html = "html" in content_type
+    if not content_type:
+        is_html = "<html" in head
     declarations = f"{content_type} {head}" if is_html else content_type
     text = shown_text(data, _declared_charset(declarations))
     if "\0" in text or data.startswith(b"%PDF"):
         return "(The content is not text.)"
     remark = _UNKNOWN_CHARSET if "\ufffd" in text[:-1] else ""  # a limit may have cut the last
-    return remark + (html_to_text(text, url) if is_html else text)
+    if is_html:
+        text = html_to_text(text, url)
+    return remark + text
 
 
 def _declared_charset(declarations: str) -> str:
-    """Return the first charset that a header or a page declares, or "" if there is no such one."""
+    """Return the first charset that a header or a page declares, or "" if none is usable."""
     named = re.search(_CHARSET_DECLARATION, declarations)
     if not named:
         return ""

@@ -24,12 +24,14 @@ from ..confine.watch import TreeWatch
 from ..core.scope import RunScope, current_scope
 from ..system.process import BoundedOutput, Launch, shell_command
 from ..system.terminal_process import TerminalProcess
-from .walls import hidden_paths_remark, hidden_remark, withheld_variables_remark
+from .walls import hidden_paths_remark, hidden_remark, how_to_allow, withheld_variables_remark
 
 MOST_OUTPUT_BYTES = 2_000_000  # kept of one command; the model reads less, and the rest is on disk
 _MOST_LIVE_PROCESSES = 16
 _QUIET_SECONDS = 0.4
 _LIVE_OUTPUT_POLL_SECONDS = 0.02
+# A sandbox has its own of these folders. Ours would show more, such as the keys.
+_OWN_TO_A_SANDBOX = ("/proc", "/run", "/dev")
 
 
 class Command(Record):
@@ -40,7 +42,7 @@ class Command(Record):
     policy: Policy | None = None
 
     def walls_met(self, line: str, output: str) -> list[str]:
-        """Return remarks on the files and variables that it has asked for, and does not get."""
+        """Return remarks on the files and variables that the command wanted and was denied."""
         launch = self.launch
         config = current_scope().config
         remarks = [withheld_variables_remark(line, output, launch.environment, config)]
@@ -85,7 +87,7 @@ class Workspace:
         """Prepare a command line.
 
         `access` is "read" or "write" inside the sandbox, or "all" with the user's own rights.
-        With `network`, it has that whatever the settings say.
+        With `network`, it has the network whatever the settings say.
         """
         folder = os.path.realpath(os.path.join(self.tree, os.path.expanduser(cwd)))
         if not os.path.isdir(folder):
@@ -95,8 +97,10 @@ class Workspace:
         launch = Launch(_bash_command(line), environment, folder, on_terminal=on_terminal)
         if access == "all" or not self.mechanism:
             return Command(launch)
-        usual = looking_policy if access == "read" else working_policy
-        policy = usual(config, self.tree)
+        if access == "read":
+            policy = looking_policy(config, self.tree)
+        else:
+            policy = working_policy(config, self.tree)
         policy = policy._replace(network=policy.network or network, tmp=self._own_tmp)
         if policy.access_to(folder) == "hide" and folder != self.tree:
             raise ToolError(hidden_remark([folder]))
@@ -108,19 +112,32 @@ class Workspace:
 
     @property
     def _own_tmp(self) -> str:
+        """The folder that stands in for /tmp, or "" if the sandbox cannot mount one."""
         return self._scratch if self.mechanism == "bubblewrap" else ""
 
-    def view_of_commands(self, config: Config) -> Policy:
-        """Return what a command can read, with its temporary files."""
+    def readable_path(self, path: str, config: Config) -> str:
+        """Return the real path of what a command sees at `path`, its temporary files included.
+
+        Raises ValueError if the sandbox hides it.
+        """
         policy = looking_policy(config, self.tree).plus("read", [self._scratch])
-        return policy._replace(tmp=self._own_tmp)
+        policy = policy._replace(tmp=self._own_tmp)
+        inside = os.path.realpath(os.path.join(self.tree, os.path.expanduser(path)))
+        real = os.path.realpath(policy.outside_path(inside))
+        is_hidden = policy.access_to(real) == "hide"
+        if is_hidden or any(is_inside(real, folder) for folder in _OWN_TO_A_SANDBOX):
+            way = how_to_allow("confine.readable", path)
+            raise ValueError(f"the sandbox hides it. {way.removesuffix('.')}")
+        return real
 
     def confine(self, launch: Launch, policy: Policy, scope: RunScope) -> Command:
-        """Put a program into the sandbox, which there must be, and start to watch it."""
+        """Put a program into the sandbox, and start to watch it. There must be a sandbox."""
         assert self._git_settings
         launch, policy = self._git_settings.applied(launch, policy)
         launch = confined(launch, policy, self.mechanism, self._scratch)
-        fixed = [] if self.mechanism == "landlock" else _read_only_controls(self.tree, policy)
+        fixed = []
+        if self.mechanism != "landlock":  # only a mount or a profile keeps them from any change
+            fixed = _read_only_controls(self.tree, policy)
         history = self._history_guard(scope) if policy.writable() else None
         watch = TreeWatch(self.tree, policy.writable(), scope, history, fixed)
         return Command(launch, watch, policy.plus("write", [self._scratch]))
@@ -128,7 +145,7 @@ class Workspace:
     def _history_guard(self, scope: RunScope) -> HistoryGuard | None:
         """Return the guard of the repository that the tree is in now, if one is wanted."""
         folders = git_folders(self.tree)
-        if not (folders and scope.config.integer("confine.history.max.bytes", minimum=0)):
+        if not folders or not scope.config.integer("confine.history.max.bytes", minimum=0):
             return None
         if not self._history or self._history.folder != folders[0]:
             self._history = HistoryGuard(self.tree, folders[0])
@@ -165,11 +182,15 @@ class Workspace:
 
 
 def _read_only_controls(tree: str, policy: Policy) -> list[str]:
-    """Return those of git's hooks and config that a mount or a profile keeps from any change."""
-    inside = [
-        x for x in policy.places if any(is_inside(x, y) and x != y for y in git_folders(tree))
-    ]
-    return [path for path in inside if policy.places[path] == "read" and os.path.exists(path)]
+    """Return the paths within git's folders, such as its hooks, that a policy makes read-only."""
+    folders = git_folders(tree)
+    controls = []
+    for path, access in policy.places.items():
+        if access != "read" or not os.path.exists(path):
+            continue
+        if any(path != folder and is_inside(path, folder) for folder in folders):
+            controls.append(path)
+    return controls
 
 
 def _bash_command(line: str) -> Sequence[str]:
@@ -221,7 +242,8 @@ class LiveCommand:
             now = time.monotonic()
             if now >= deadline:
                 break
-            if self._last_output and now > max(self._last_output, started) + _QUIET_SECONDS:
+            quiet_since = max(self._last_output, started)
+            if self._last_output and now > quiet_since + _QUIET_SECONDS:
                 break
             scope.cancel.sleep(_LIVE_OUTPUT_POLL_SECONDS)
         with self._lock:
