@@ -16,7 +16,7 @@ HISTORY_BYTES = 500_000
 # A longer paste is shown as one item.
 LONGEST_PASTE_LINES = 8
 LONGEST_PASTE_CHARS = 1000
-PASTE_ITEM = r"\[paste \d+: [\d,]+ \w+\]"
+PASTE_ITEM = r"\[paste \d+: [\d,]+ \w+\]"  # such as "[paste 1: 12 lines]"
 NEXT_WORD = r"\s*\S*"
 # Each key removes the text from the cursor to where a movement would go. Ctrl-Y restores a kill.
 DELETIONS = {"backspace": "left", "delete": "right", "ctrl-d": "right"}
@@ -106,8 +106,10 @@ class Editor:
             self.insert("\n")
         elif key.name == "ctrl-y":
             self.insert(self._killed)
+        elif key.name == "paste":
+            self.insert(self._as_item(key.text))
         else:
-            self.insert(self._as_item(key.text) if key.name == "paste" else key.text)
+            self.insert(key.text)
 
     def _as_item(self, pasted: str) -> str:
         """Return what stands for a paste in the text: itself, unless it is long."""
@@ -123,9 +125,14 @@ class Editor:
         """Return where each movement key would put the cursor."""
         before = self.before_cursor
         after = self.text[self.cursor :]
-        step_left = max([1, *map(len, filter(before.endswith, self._pastes))])
-        step_right = max([1, *map(len, filter(after.startswith, self._pastes))])
-        # An item counts as one word, since half of it would stand for nothing.
+        # A paste's item counts as one character and one word: half of it would stand for nothing.
+        step_left = 1
+        step_right = 1
+        for item in self._pastes:
+            if before.endswith(item):
+                step_left = len(item)
+            if after.startswith(item):
+                step_right = len(item)
         words = re.sub(PASTE_ITEM, lambda item: "_" * len(item[0]), self.text)
         return {
             "left": max(self.cursor - step_left, 0),

@@ -8,8 +8,14 @@ from typing import NamedTuple
 
 PASTE_START = "\x1b[200~"
 PASTE_END = "\x1b[201~"
-SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O[A-Z]|[^\[O\x1b])"
-UNFINISHED = r"\x1b(?:\[[0-?]*[ -/]*|O)?"
+SEQUENCE = (
+    r"\x1b(?:"
+    r"\[[0-?]*[ -/]*[@-~]"  # a control sequence, such as ESC [ 1 ; 5 D
+    r"|O[A-Z]"  # a key in application mode, such as ESC O A
+    r"|[^\[O\x1b]"  # a character with Alt
+    r")"
+)
+UNFINISHED = r"\x1b(?:\[[0-?]*[ -/]*|O)?"  # the start of such a sequence
 # An escape sequence, a run of plain text, or one control character.
 PIECE = rf"(?s){SEQUENCE}|[^\x00-\x1f\x7f]+|."
 # Text after an Enter in the same read is a paste that the terminal has not marked.
@@ -46,6 +52,8 @@ class Key(NamedTuple):
 
 
 class KeyDecoder:
+    """Turns bytes into keys, also where one read ends in the middle of a key or a paste."""
+
     def __init__(self) -> None:
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         self._waiting = ""

@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 
-from zsmith import ConfigError, is_terminal, readable
+from zsmith import ConfigError, do_nothing, is_terminal, readable
 
 from .keys import Key, KeyDecoder
 from .screen import Screen
@@ -32,7 +32,8 @@ class TerminalLoop:
 
     def __init__(self) -> None:
         is_capable = sys.platform != "win32" and os.environ.get("TERM") != "dumb"
-        if not (is_capable and is_terminal(sys.stdin) and is_terminal(sys.stdout)):
+        is_attached = is_terminal(sys.stdin) and is_terminal(sys.stdout)
+        if not is_capable or not is_attached:
             raise ConfigError("This needs a terminal on Linux or macOS. Without one, add -p.")
         self.screen = Screen(sys.stdout)
         self._input = sys.stdin.fileno()
@@ -49,7 +50,7 @@ class TerminalLoop:
         What anything prints meanwhile goes to `on_print`, or it would tear the live rows.
         """
         printed = Printed(lambda line: self.post(lambda: on_print(line)))
-        signal.signal(signal.SIGWINCH, lambda *_: self.post(lambda: None))
+        signal.signal(signal.SIGWINCH, lambda *_: self.post(do_nothing))  # wakes the loop to draw
         self._enter_raw_mode()
         with self._raw_mode, contextlib.redirect_stdout(printed):  # noqa: SIM117
             with contextlib.redirect_stderr(printed):

@@ -9,14 +9,16 @@ from .styles import styled, styles_are_on, width_of, wrapped
 
 HEADING = r"#{1,6} (.*)"
 LIST_MARKER = r" *(?:[-*+] |\d+[.)] )?"  # or only the indentation
+# `code`, **bold**, *italic* and [a link](url). The group with the text is named for its style.
 INLINE_MARKUP = (
     r"`(?P<cyan>[^`]+)`"
     r"|\*\*(?=\S)(?P<bold>.{1,1000}?)(?<=\S)\*\*(?!\*)"
     r"|(?<![\w*])\*(?=[^\s*])(?P<italic>[^*]{1,1000})(?<=\S)\*(?![\w*])"
     r"|\[(?P<underline>[^\[\]]+)\]\((?P<url>[^()\s]+)\)"
 )
-CELL_BORDER = r"(?<!\\)\|"
-TABLE_RULE = r"[\s|:]*-[\s|:-]*"
+INLINE_STYLES = ("cyan", "bold", "italic", "underline")
+CELL_BORDER = r"(?<!\\)\|"  # a bar that is not escaped
+TABLE_RULE = r"[\s|:]*-[\s|:-]*"  # such as |---|:-:|
 COLUMN_GAP = "  "
 NARROWEST_COLUMN = 8
 PREVIEW_CHARS = 4000
@@ -26,6 +28,8 @@ UNSETTLED_ROWS = 3
 
 
 class MarkdownStream:
+    """Turns the pieces of a streamed text into styled rows that fit a width."""
+
     def __init__(self) -> None:
         self._unfinished = ""
         self._settled_words = 0  # of that line, which have been given out already
@@ -36,7 +40,8 @@ class MarkdownStream:
         """Take more text, and return the rows of the lines that are now complete."""
         *lines, self._unfinished = (self._unfinished + text).split("\n")
         rows = []
-        for line in (line.removesuffix("\r") for line in lines):
+        for line in lines:
+            line = line.removesuffix("\r")
             if line.startswith("|") and not self._in_code:
                 self._table.append(line)
                 continue
@@ -49,7 +54,8 @@ class MarkdownStream:
     def settled(self, width: int) -> list[str]:
         """Return those rows of a long unfinished line that will not change any more."""
         line = self._unfinished
-        if self._in_code or self._table or line.startswith("|") or len(line) > PREVIEW_CHARS:
+        is_in_table = self._table or line.startswith("|")
+        if self._in_code or is_in_table or len(line) > PREVIEW_CHARS:
             return []
         rows = self._rows(line, width)[:-UNSETTLED_ROWS]
         self._settled_words += sum(len(re.findall("[^ ]+", row)) for row in rows)
@@ -71,6 +77,7 @@ class MarkdownStream:
         return rows + self._end_table(width)
 
     def _end_table(self, width: int) -> list[str]:
+        """Return the rows of the lines that were held back as a table, aligned if they are one."""
         lines = self._table
         self._table = []
         if len(lines) > 1 and re.fullmatch(TABLE_RULE, lines[1]):
@@ -78,6 +85,7 @@ class MarkdownStream:
         return [styled(line) for line in lines]
 
     def _rows(self, line: str, width: int) -> list[str]:
+        """Return one line's rows, without the words that `settled` has given out."""
         if _is_fence(line):
             return [styled(line, "dim")]
         if self._in_code:  # unbroken, so that it can be copied
@@ -104,15 +112,17 @@ def _rendered(text: str, *styles: str) -> str:
     position = 0
     for found in re.finditer(INLINE_MARKUP, text):
         parts.append(_word_by_word(text[position : found.start()], styles))
-        style, inner = next(pair for pair in found.groupdict().items() if pair[1])
-        is_code = style == "cyan"
-        parts.append(
-            _word_by_word(inner, (*styles, style)) if is_code else _rendered(inner, *styles, style)
-        )
+        style = next(name for name in INLINE_STYLES if found[name])
+        inner = found[style]
+        if style == "cyan":  # code holds no markup
+            parts.append(_word_by_word(inner, (*styles, style)))
+        else:
+            parts.append(_rendered(inner, *styles, style))
         if found["url"] and found["url"] != inner:
             parts.append(" " + styled(f"({found['url']})", "dim"))
         position = found.end()
-    return "".join([*parts, _word_by_word(text[position:], styles)])
+    parts.append(_word_by_word(text[position:], styles))
+    return "".join(parts)
 
 
 def _word_by_word(text: str, styles: tuple[str, ...]) -> str:
@@ -128,9 +138,12 @@ def _table_rows(lines: list[str], width: int) -> list[str]:
     room = width - len(COLUMN_GAP) * (len(widths) - 1)
     while sum(widths) > room and max(widths) > NARROWEST_COLUMN:
         widths[widths.index(max(widths))] -= 1
-    heading, *body = (_aligned(cells, widths) for cells in table)
-    rule = styled(COLUMN_GAP.join("─" * each for each in widths), "dim")
-    return [*heading, rule, *itertools.chain(*body)]
+    heading, *body = table
+    rows = _aligned(heading, widths)
+    rows.append(styled(COLUMN_GAP.join("─" * each for each in widths), "dim"))
+    for cells in body:
+        rows += _aligned(cells, widths)
+    return rows
 
 
 def _cells(line: str, *styles: str) -> list[str]:
@@ -141,8 +154,10 @@ def _cells(line: str, *styles: str) -> list[str]:
 
 
 def _aligned(cells: list[str], widths: list[int]) -> list[str]:
+    """Return the rows on the screen for one row of a table, with each cell wrapped and padded."""
+    wrapped_cells = [wrapped(cell, width) for cell, width in zip(cells, widths)]
     rows = []
-    for parts in itertools.zip_longest(*map(wrapped, cells, widths), fillvalue=""):
+    for parts in itertools.zip_longest(*wrapped_cells, fillvalue=""):
         padded = [part + " " * (each - width_of(part)) for part, each in zip(parts, widths)]
         rows.append(COLUMN_GAP.join(padded).rstrip())
     return rows

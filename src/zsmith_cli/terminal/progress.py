@@ -19,13 +19,18 @@ def showing_progress(label: str, describe: Callable[[], str] = str) -> Iterator[
     """Keep one line up to date on a terminal. Elsewhere, print a line now and then."""
     is_live = is_terminal(sys.stderr)
     show = CONSOLE.progress if is_live else CONSOLE.note
+    pause = _REDRAW_SECONDS if is_live else _LOG_SECONDS
     started = time.monotonic()
     is_over = threading.Event()
 
     def keep_showing() -> None:
-        while not is_over.wait(_REDRAW_SECONDS if is_live else _LOG_SECONDS):
+        while not is_over.wait(pause):
             minutes, seconds = divmod(int(time.monotonic() - started), 60)
-            show(f"{label}: " + ", ".join(filter(None, (describe(), f"{minutes}:{seconds:02}"))))
+            clock = f"{minutes}:{seconds:02}"
+            if state := describe():
+                show(f"{label}: {state}, {clock}")
+            else:
+                show(f"{label}: {clock}")
 
     thread = threading.Thread(target=keep_showing, name="zsmith-progress", daemon=True)
     thread.start()

@@ -26,6 +26,8 @@ RIGHT = "C"
 
 
 class Screen:
+    """Prints lines that stay, and below them the live rows, which each `show` replaces."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._above_cursor: list[int] = []  # the widths of the live rows down to the cursor

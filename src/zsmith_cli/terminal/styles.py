@@ -34,10 +34,10 @@ def styles_are_on() -> bool:
 
 
 def styled(text: str, *styles: str) -> str:
-    """Return the text in styles of CODES, and made harmless: only we send control characters."""
+    """Return the text in some of the styles of CODES, with its control characters spelt out."""
     text = printable(well_formed(text)).expandtabs(TAB_COLUMNS)
     codes = "".join(f"\x1b[{CODES[style]}m" for style in styles if style)
-    if not (codes and text and styles_are_on()):
+    if not codes or not text or not styles_are_on():
         return text
     return "\n".join(codes + line + RESET for line in text.split("\n"))
 
@@ -45,7 +45,9 @@ def styled(text: str, *styles: str) -> str:
 def width_of(text: str) -> int:
     """Return how many columns the text fills."""
     text = re.sub(STYLE_CODE, "", text)
-    return len(text) if text.isascii() else sum(map(_cells, text))
+    if text.isascii():
+        return len(text)
+    return sum(map(_cells, text))
 
 
 def _cells(character: str) -> int:
@@ -98,10 +100,14 @@ def wrapped(line: str, width: int, indent: int = 0) -> list[str]:
 
 
 def coloured_diff(diff: str) -> str:
-    lines = diff.split("\n")
+    """Return a unified diff with each file's header in bold, and its changed lines in colour."""
     is_header = True
     shown = []
-    for line in lines:
-        is_header = line.startswith("diff ") or (is_header and not line.startswith("@@"))
-        shown.append(styled(line, "bold" if is_header else DIFF_STYLES.get(line[:1], "")))
+    for line in diff.split("\n"):
+        if line.startswith("diff "):
+            is_header = True
+        elif line.startswith("@@"):
+            is_header = False
+        style = "bold" if is_header else DIFF_STYLES.get(line[:1], "")
+        shown.append(styled(line, style))
     return "\n".join(shown)
