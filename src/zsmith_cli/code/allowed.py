@@ -1,4 +1,7 @@
-"""The kinds of command that the user has allowed for one project, inside the sandbox."""
+"""The kinds of command that the user has allowed for one project, inside the sandbox.
+
+A kind is as much of a command as says what it does, such as "pytest" or "git commit".
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ from .routine import simple_commands
 ALLOWED_FORMAT = {"format": "zsmith-commands", "version": 1}
 SUBCOMMAND = r"[a-z][a-z-]*"
 WITH_SUBCOMMANDS = "git npm pnpm yarn cargo go uv poetry make docker dotnet mvn gradle bundle"
+RUNNING_SUBCOMMANDS = ("run", "exec", "dlx", "tool")  # another command follows these
 # With another option these destroy what they otherwise keep, so their options are part of the kind.
 DISCARDING_PROGRAMS = "rm cp mv ln sed chmod rsync tar unzip"
 HARMLESS_GIT_COMMANDS = "add blame diff grep log ls-files rev-parse show status"
@@ -23,14 +27,15 @@ USUAL_COMMIT_OPTION = r"-[amqsF]+|--(all|message|quiet|signoff|file)"
 # What these run is in their arguments, so their name says nothing of it.
 RUN_ANYTHING = (
     r"(ba|z|da)?sh|env|xargs|sudo|eval|exec|command|source|time|timeout|nohup|nice|find|awk"
-    r"|python[\d.]*|node|npx|perl|ruby|run|.*=.*"
+    r"|python[\d.]*|node|npx|perl|ruby|run"
+    r"|.*=.*"  # a variable that is set for the command after it
     r"|if|then|elif|else|while|until|for|do|case|select|function|coproc|builtin|trap|[.!{]"
 )
 PACKAGE_MANAGER = (
     r"(\S*/)?(npm|pnpm|yarn|bun|pip[\d.]*|python[\d.]* -m pip|uv|poetry|cargo|go|bundle|composer"
     r"|mvn|gradle|dotnet)( |$)"
 )
-# They open no connection and start no program, so in a pipe they need no word of their own.
+# They open no connection and start no program, so in a pipe they need no approval of their own.
 FILTERS = ("head", "tail", "grep", "wc", "cat", "echo", "true")
 
 
@@ -46,36 +51,59 @@ def network_kinds_of(line: str) -> list[str]:
 
 
 def kinds_of_url(url: str) -> list[str]:
-    with contextlib.suppress(ValueError):
-        return [f"pages of {split_url(url.strip())[0].host}"]
-    return []
+    """Return the kind of a fetch, such as "pages of example.com", or none for a malformed URL."""
+    try:
+        address, _ = split_url(url.strip())
+    except ValueError:
+        return []
+    return [f"pages of {address.host}"]
 
 
 def kinds_of(line: str) -> list[str]:
     """Return the kind of each command in a line, such as "git commit", or none if one has none."""
-    kinds = [_kind_of(words) for words in simple_commands(line) if words[0] != "cd"]
-    return list(dict.fromkeys(kinds)) if all(kinds) else []
+    kinds = []
+    for words in simple_commands(line):
+        if words[0] == "cd":
+            continue
+        kind = _kind_of(words)
+        if not kind:
+            return []
+        if kind not in kinds:
+            kinds.append(kind)
+    return kinds
 
 
 def _kind_of(words: list[str]) -> str:
-    program, second, *_ = [*words, ""]
+    """Return a command's kind, or "" if no kind would say what it does."""
+    program, *arguments = words
     if " " in program:
         return ""
     name = os.path.basename(program)
-    if name.startswith("python") and second == "-m":
+    if name.startswith("python") and arguments[:1] == ["-m"]:
         return " ".join(words[:3])
-    if name in WITH_SUBCOMMANDS.split() and second in ("run", "exec", "dlx", "tool"):
-        inner = _kind_of(words[2:]) if words[2:] and not words[2].startswith("-") else ""
-        return inner and f"{program} {second} {inner}"
     if name in WITH_SUBCOMMANDS.split():
-        if not re.fullmatch(f"{SUBCOMMAND}|", second):
-            return ""
-        if name == "git":
-            return _kind_of_git(program, second, words[2:])
-        return f"{program} {second}".strip()
+        return _kind_with_subcommand(program, arguments)
     if name in DISCARDING_PROGRAMS.split():
-        return " ".join([program, *_options_in(words[1:])])
-    return "" if re.fullmatch(RUN_ANYTHING, name) else program
+        return " ".join([program, *_options_in(arguments)])
+    if re.fullmatch(RUN_ANYTHING, name):
+        return ""
+    return program
+
+
+def _kind_with_subcommand(program: str, arguments: list[str]) -> str:
+    """Return a kind such as "cargo build", or "uv run pytest" where another command is run."""
+    subcommand = arguments[0] if arguments else ""
+    rest = arguments[1:]
+    if subcommand in RUNNING_SUBCOMMANDS:
+        if not rest or rest[0].startswith("-"):
+            return ""
+        inner = _kind_of(rest)
+        return f"{program} {subcommand} {inner}" if inner else ""
+    if subcommand and not re.fullmatch(SUBCOMMAND, subcommand):
+        return ""
+    if os.path.basename(program) == "git":
+        return _kind_of_git(program, subcommand, rest)
+    return f"{program} {subcommand}".strip()
 
 
 def _kind_of_git(program: str, command: str, rest: list[str]) -> str:
@@ -87,11 +115,16 @@ def _kind_of_git(program: str, command: str, rest: list[str]) -> str:
         options = [option for option in options if not re.fullmatch(USUAL_COMMIT_OPTION, option)]
     if command == "checkout" and options not in (["-b"], ["-b", "-q"], ["-qb"]):
         return ""  # only git can tell a branch from a file that would be overwritten
-    verb = []
-    if command in GIT_COMMANDS_WITH_VERBS.split():
-        verb = [word for word in rest if not word.startswith("-")][:1]
-    refspecs = [word[0] for word in rest if command in ("push", "fetch") and word[:1] in ("+", ":")]
-    return " ".join([program, command, *verb, *options, *sorted(set(refspecs))]).strip()
+    parts = [program, command]
+    operands = [word for word in rest if not word.startswith("-")]
+    if operands and command in GIT_COMMANDS_WITH_VERBS.split():
+        parts.append(operands[0])
+    parts += options
+    if command in ("push", "fetch"):
+        for mark in ("+", ":"):  # a refspec that starts so forces an update, or deletes
+            if any(word.startswith(mark) for word in operands):
+                parts.append(mark)
+    return " ".join(parts).strip()
 
 
 def _options_in(words: list[str]) -> list[str]:
@@ -100,7 +133,7 @@ def _options_in(words: list[str]) -> list[str]:
 
 
 class AllowedCommands:
-    """They are kept in the user's home, where no command can add to them."""
+    """One project's allowed kinds. They are kept in the user's home, out of a command's reach."""
 
     def __init__(self, tree: str) -> None:
         self._tree = tree
@@ -112,6 +145,7 @@ class AllowedCommands:
         return []
 
     def cover(self, kinds: Sequence[str]) -> bool:
+        """Say whether there are some kinds, and all of them are allowed."""
         return bool(kinds) and set(kinds) <= set(self.kinds())
 
     def add(self, added: Sequence[str]) -> None:

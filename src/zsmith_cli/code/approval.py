@@ -35,6 +35,8 @@ MODE_OF_ANSWER = {"a": "auto-review", "w": "workspace", "f": "always-approve"}
 
 
 class PlannedEdit(NamedTuple):
+    """A call of the editor, and what it would change."""
+
     approval: Approval
     changes: list[FileChange]
 
@@ -55,7 +57,7 @@ class Proposal(NamedTuple):
 
     @property
     def changes(self) -> list[FileChange]:
-        return [change for edit in self.edits for change in edit.changes]
+        return _changes_of(self.edits)
 
 
 # Answers "y", "n", "p" or a key of MODE_OF_ANSWER, or None if nobody is there.
@@ -86,15 +88,19 @@ class Gate:
         """Say whether a call may run, or return None if that takes a person and nobody is there."""
         if self.allowed.cover(self._network_kinds(request)):
             return True
-        if not request.explicit:  # there, even whether an edit fits would tell what a file holds
-            changes = self._coder.planned_changes(request)  # an edit that must fail is not asked
+        # An edit that must fail raises here, so nobody is asked. One past the sandbox is not
+        # tried: even whether it fits would tell the model what the file holds.
+        if not request.explicit:
+            planned = PlannedEdit(request, self._coder.planned_changes(request))
             for edit, is_approved in self._decided:
-                if edit == (request, changes):
+                if edit == planned:
                     return is_approved
         while True:
             reason = self._why_a_person_must_decide(request)
-            kinds = self._network_kinds(request) if reason else self._kinds_to_offer(request)
-            if not reason:
+            if reason:
+                kinds = self._network_kinds(request)
+            else:
+                kinds = self._kinds_to_offer(request)
                 objection = self._objection_of_mode(request)
                 if objection is None:
                     return True
@@ -129,32 +135,39 @@ class Gate:
         """Return the reason why no mode can approve a call, or "" if there is none."""
         if request.doubt and not request.explicit:
             return request.doubt
-        key = permission_key(request.tool)
         if edit := edit_in(request.tool, request.arguments):
             editor = self._coder.editor
-            is_wanted = self._coder.config.text(permission_key(editor.name)).lower() == "confirm"
-            if is_wanted and editor.risk(edit) != "explicit":
+            if self._is_always_asked(editor.name) and editor.risk(edit) != "explicit":
                 return f"{permission_key(editor.name)} asks for this."
         if request.explicit:
             reach = WITH_NETWORK if _asks_for_the_network(request) else PAST_THE_SANDBOX
-            stated = request.arguments.get("reason") if request.tool == "shell" else ""
             reason = f"{request.doubt} {reach}".lstrip()
-            return f"{reason} The model says: {stated}" if stated else reason
+            if request.tool == "shell" and request.arguments.get("reason"):
+                reason += f" The model says: {request.arguments['reason']}"
+            return reason
+        key = permission_key(request.tool)
         if self._coder.config.is_set(key):
             return f"{key} asks for this."
         return ""
 
+    def _is_always_asked(self, tool: str) -> bool:
+        return self._coder.config.text(permission_key(tool)).lower() == "confirm"
+
     def _network_kinds(self, request: Approval) -> list[str]:
-        is_always_asked = self._coder.config.text(permission_key("shell")).lower() == "confirm"
-        if request.doubt or is_always_asked or not _asks_for_the_network(request):
+        """Return the kinds under which a command may be given the network for good."""
+        if self._is_always_asked("shell") or request.doubt:
+            return []
+        if not _asks_for_the_network(request):
             return []
         return network_kinds_of(request.arguments["command"])
 
     def _kinds_to_offer(self, request: Approval) -> list[str]:
+        """Return the kinds under which a fetch or a sandboxed command may be allowed for good."""
         if request.tool == "fetch_url":
             return kinds_of_url(request.arguments["url"])
-        is_command = request.tool == "shell" and self._coder.sandbox
-        return kinds_of(request.arguments["command"]) if is_command else []
+        if request.tool == "shell" and self._coder.sandbox:
+            return kinds_of(request.arguments["command"])
+        return []
 
     def _objection_of_mode(self, request: Approval) -> str | None:
         """Return None if a call may run, or else what the person is told, which may be nothing."""
@@ -162,8 +175,9 @@ class Gate:
         if mode == "always-approve" or self.allowed.cover(self._kinds_to_offer(request)):
             return None
         if mode == "workspace":
-            is_confined = request.tool in CONFINED_TOOLS
-            return None if is_confined else "This tool works outside the sandbox."
+            if request.tool in CONFINED_TOOLS:
+                return None
+            return "This tool works outside the sandbox."
         if mode == "auto-review":
             return self._objection_of_reviewer(request) or None
         return ""
@@ -173,9 +187,11 @@ class Gate:
             changes = self._coder.planned_changes(request)
         except ToolError as error:
             return Proposal(request, f"{reason} {error}")
-        edits = [PlannedEdit(request, changes)] if changes else []
-        if edits and not self._why_a_person_must_decide(request):
-            self._add_following_edits(edits)
+        edits = []
+        if changes:
+            edits.append(PlannedEdit(request, changes))
+            if not self._why_a_person_must_decide(request):
+                self._add_following_edits(edits)
         return Proposal(request, reason, edits, kinds)
 
     def _add_following_edits(self, edits: list[PlannedEdit]) -> None:
@@ -187,16 +203,20 @@ class Gate:
         place = [block["id"] for block in blocks].index(first.call_id)
         pipeline = CallPipeline(coder.conversation.definition, current_scope())
         for call in map(pipeline.prepare, blocks[place + 1 :]):
-            if call.refusal or not call.tool or not edit_in(call.name, call.arguments):
+            if call.refusal or not call.tool:
                 return
-            request = Approval(first.agent, call.name, call.arguments, False, call.id)
+            if not edit_in(call.name, call.arguments):
+                return
+            request = Approval(
+                first.agent, call.name, call.arguments, explicit=False, call_id=call.id
+            )
             if call.tool.risk(call.arguments) != "risky" or self._why_a_person_must_decide(request):
                 return
-            earlier = [change for edit in edits for change in edit.changes]
             try:
-                edits.append(PlannedEdit(request, coder.planned_changes(request, earlier)))
+                changes = coder.planned_changes(request, earlier=_changes_of(edits))
             except ToolError:
                 return
+            edits.append(PlannedEdit(request, changes))
 
     def _objection_of_reviewer(self, request: Approval) -> str:
         """Return why the user should look at a call, or "" if it may run. It never denies."""
@@ -229,9 +249,18 @@ class Gate:
         return is_routine_call(request.arguments, self._coder.tree, bool(self._coder.sandbox))
 
 
+def _changes_of(edits: Sequence[PlannedEdit]) -> list[FileChange]:
+    changes = []
+    for edit in edits:
+        changes += edit.changes
+    return changes
+
+
 def _asks_for_the_network(request: Approval) -> bool:
     """Say whether a call wants the network, and would stay in the sandbox otherwise."""
     arguments = request.arguments
-    is_command = request.tool == "shell" and not edit_in(request.tool, arguments)
-    wants_only_that = arguments.get("network") and not arguments.get("unconfined")
-    return is_command and request.explicit and bool(wants_only_that)
+    if request.tool != "shell" or edit_in(request.tool, arguments):
+        return False
+    if not request.explicit or arguments.get("unconfined"):
+        return False
+    return bool(arguments.get("network"))

@@ -27,7 +27,12 @@ from zsmith import (
 )
 
 # As `/paste` writes it, and as terminals write a dropped file: quoted, or with escaped spaces.
-MENTION = r"""\[#file:([^\]\n]+)\]|(?<!\w)'([^'\n]+)'|"([^"\n]+)"|((?:\\.|[^\s`(])+)"""
+MENTION = (
+    r"\[#file:([^\]\n]+)\]"  # [#file:a b.png]
+    r"|(?<!\w)'([^'\n]+)'"  # 'a b.png'
+    r'|"([^"\n]+)"'  # "a b.png"
+    r"|((?:\\.|[^\s`(])+)"  # a\ b.png
+)
 IMAGE_NAME = r"(?i).*\.(png|jpe?g|gif|webp)"
 ESCAPED_CHARACTER = r"\\(.)"
 TRAILING_PUNCTUATION = ".,;:!?)"
@@ -65,9 +70,9 @@ def images_for(prompt: str, model: Model, config: Config) -> list[str]:
     chosen: list[str] = []
     for path, is_marked in named_images(prompt).items():
         try:
-            if not (is_marked or model.takes_images):
+            if not is_marked and not model.takes_images:
                 raise ConfigError(f"{model.name} takes no images.")
-            to_check = [] if is_marked else [*chosen, path]
+            to_check = [] if is_marked else [*chosen, path]  # a marked one may fail the prompt
             image_blocks(to_check, config)  # raises if they cannot be sent
             chosen.append(path)
         except ConfigError as error:

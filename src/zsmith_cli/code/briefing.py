@@ -30,7 +30,8 @@ def usual_brief(config: Config, tree: str, sandbox: str, editor: str) -> str:
     if seconds := config.duration("tools.process.timeout"):
         limits.append(f"A command is stopped after {seconds:g} s, unless you give timeout_secs.")
     limits.append(f"A result is cut to {config.integer('tools.result.max.chars'):,} characters.")
-    return BRIEF.format(tree=tree, platform=sys.platform, editor=editor) + "\n\n" + " ".join(limits)
+    brief = BRIEF.format(tree=tree, platform=sys.platform, editor=editor)
+    return brief + "\n\n" + " ".join(limits)
 
 
 def _sandbox_remark(config: Config, sandbox: str) -> str:

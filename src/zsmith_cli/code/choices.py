@@ -7,6 +7,8 @@ from typing import Protocol
 
 
 class Dialogue(Protocol):
+    """An open question. If it `takes` a typed line, `answer` acts on it and returns the reply."""
+
     question: str  # "" once it is settled
 
     def takes(self, typed: str) -> bool: ...
@@ -15,7 +17,7 @@ class Dialogue(Protocol):
 
 
 class Choice:
-    """`actions` has one for each answer. It returns what the user reads."""
+    """A question with fixed answers. Each has an action, which returns the reply to show."""
 
     def __init__(self, question: str, actions: Mapping[str, Callable[[], str]]) -> None:
         self.question = question

@@ -102,14 +102,15 @@ class Coder(Agent):
         self.guides = read_guides(self.tree, config) if config.flag("code.guide") else []
         self.card = new_card(self.tree)
         self.is_in_fleet = False
-        self.mcp_servers: dict[str, str] = {}  # how each has fared
+        self.mcp_servers: dict[str, str] = {}  # by name, the state that /mcp shows
         self.news = ""  # what the model is told with the next prompt
         self.shell = NotedShellTool(self.editor, self.journal)
         self.shell.only_reads = lambda: self.mode == "plan"
         self._situation = Situation(self)
         self._fitted_tools: list[Tool] = [self.shell, self.editor]  # they depend on the model
         self._fits_results = not config.is_set("tools.result.max.chars")
-        self.with_tools(self._fitted_tools).with_hook("before_tool", self._refuse_changes_in_a_plan)
+        self.with_tools(self._fitted_tools)
+        self.with_hook("before_tool", self._refuse_changes_in_a_plan)
         if config.flag("code.guide"):
             self.with_listener(SubfolderGuides(self))
         self._skills: list[Skill] = []
@@ -120,15 +121,14 @@ class Coder(Agent):
         self.prompts = read_prompts(self.tree, self._skills, config)
 
     def _other_programs_skills(self) -> list[str]:
-        """List where they are kept: at home, then from the repository's root down to here."""
+        """List other agents' skill folders: at home, then from the repository's root to here."""
         root = working_tree(self.tree)
         within = [folder for folder in upwards(self.tree) if is_inside(folder, root)]
-        folders = [absolute_path("~"), *reversed(within)]
-        return [
-            os.path.join(folder, name, "skills")
-            for folder in folders
-            for name in OTHER_AGENTS_FOLDERS
-        ]
+        paths = []
+        for folder in [absolute_path("~"), *reversed(within)]:
+            for name in OTHER_AGENTS_FOLDERS:
+                paths.append(os.path.join(folder, name, "skills"))
+        return paths
 
     @property
     def conversation(self) -> Conversation:
@@ -144,6 +144,7 @@ class Coder(Agent):
 
     @property
     def last_content(self) -> object:
+        """The last message's content, whose identity shows whether a turn has added anything."""
         return self.history[-1].content if self.history else None
 
     def open_model(self) -> None:
@@ -170,7 +171,7 @@ class Coder(Agent):
         self.mode = mode
 
     def switch_effort(self, effort: str) -> None:
-        """Change how much the model reasons. If that cannot be, all stays as it was."""
+        """Change how much the model reasons. If the model refuses, nothing changes."""
         conversation = self.conversation
         before = conversation.definition
         config = self.config.overridden("llm.effort", effort)
@@ -256,16 +257,17 @@ class Coder(Agent):
             typed = prompt
         cancel = cancel or CancelToken()
         title = one_line(prompt, TITLE_CHARS)
-        named = images_for(typed, self.conversation.open_model(), self.config)
+        images = images_for(typed, self.conversation.open_model(), self.config)
         try:
             if may_be_named:
-                prompt = prompt.replace(typed.strip(), spelt_out(self, typed.strip(), cancel), 1)
+                line = typed.strip()
+                prompt = prompt.replace(line, spelt_out(self, line, cancel), 1)
             self._store_conversation(title)
             self._fit_to_model()
             situation = self._situation.news(cancel)
         except Cancelled:
             return result_without_a_run("cancelled")
-        task = new_task(self.conversation.definition, prompt, images=named, files=files)
+        task = new_task(self.conversation.definition, prompt, images=images, files=files)
         news = [text_block(each.rstrip()) for each in (situation, self.news) if each]
         control = Control(cancel, self._note_opening_prompt)
         earlier = list(self.history)
@@ -285,8 +287,12 @@ class Coder(Agent):
         The user may have sent more during the turn, or the turn's own may have been withdrawn.
         """
         known = {id(message.content) for message in earlier}
-        new = [message for message in self.history if id(message.content) not in known]
-        prompts = list(filter(None, map(asked_in, filter(is_user_prompt, new))))
+        prompts = []
+        for message in self.history:
+            if id(message.content) in known or not is_user_prompt(message):
+                continue
+            if asked := asked_in(message):
+                prompts.append(asked)
         if not prompts:
             self.journal.forget_prompts()
             return
@@ -295,6 +301,7 @@ class Coder(Agent):
             self.journal.note_prompt(text, opens_the_turn=False)
 
     def _store_conversation(self, first_title: str) -> None:
+        """Write the card, and open the journal and the session. A title, once given, stays."""
         title = self.card.title or first_title
         self.card = Card(self.card.id, self.tree, title, self._model_to_resume())
         store_card(self.card, self.config)
@@ -309,23 +316,23 @@ class Coder(Agent):
             refuse_changes(self.conversation.definition.tools[tool], arguments, self.tree)
 
     def _fit_to_model(self) -> None:
-        """Choose the size of a result, the tools and the system prompt for the model of now."""
+        """Choose the size of a result, the tools and the system prompt for the current model."""
         conversation = self.conversation
         config = self.config
         model = conversation.open_model()
         if self._fits_results:
             with conversation.scope(takes_turn=False) as scope:
                 window = model.context_window(scope) or config.integer("llm.context.window")
-            config.set(
-                "tools.result.max.chars", min(max(window, LEAST_RESULT_CHARS), MOST_RESULT_CHARS)
-            )
+            result_chars = min(max(window, LEAST_RESULT_CHARS), MOST_RESULT_CHARS)
+            config.set("tools.result.max.chars", result_chars)
         brief, fitted = brief_and_tools(self, model)
         tools = conversation.definition.tools
         kept = {name: tool for name, tool in tools.items() if tool not in self._fitted_tools}
         self._fitted_tools = [tool for tool in fitted if tool.name not in kept]
         conversation.definition = conversation.definition._replace(tools=kept)
         self.with_tools(self._fitted_tools)
-        self.with_system_prompt("\n\n".join([brief, *(guide.section for guide in self.guides)]))
+        sections = [guide.section for guide in self.guides]
+        self.with_system_prompt("\n\n".join([brief, *sections]))
 
     def run_own_command(self, line: str) -> str:
         """Run a command that the user has typed, with their rights.
@@ -379,7 +386,10 @@ class Coder(Agent):
     ) -> list[FileChange]:
         """Return what an edit would do after earlier ones. Raises ToolError if it would fail."""
         edit = edit_in(request.tool, request.arguments)
-        return self.editor.plan(edit, earlier)[0] if edit else []
+        if not edit:
+            return []
+        changes, _ = self.editor.plan(edit, earlier)
+        return changes
 
     def running_output(self) -> str:
         """Return the end of what the commands that run now have printed."""

@@ -78,7 +78,8 @@ def main(options: argparse.Namespace) -> int:
             options.resume = picked_conversation(coder)
         if options.resume is not None:
             coder.take_up(options.resume, keep_model="model" in settings)
-        if options.print or options.json or not is_terminal(sys.stdin):
+        wants_one_answer = options.print or options.json
+        if wants_one_answer or not is_terminal(sys.stdin):
             return run_headless(coder, options)
         run_chat(coder, " ".join(options.prompt).strip())
     return 0

@@ -30,8 +30,11 @@ GUIDE_BYTES = 32 * 1024
 GUIDE_LEVELS = 7  # how many folders are searched for a guide, from the working one up
 GUIDE_NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")  # the first that is there counts
 MOST_IMPORTS = 20  # for one guide, with those of its imports
-CODE = r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`"
-MENTION = r"(?<![^\s(])@((?:\\ |[^\s`\0])+)"
+CODE = (
+    r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)"  # a fenced block, which may be left open
+    r"|`[^`\n]+`"  # or inline code
+)
+MENTION = r"(?<![^\s(])@((?:\\ |[^\s`\0])+)"  # such as @docs/style.md, but no e-mail address
 TRAILING_PUNCTUATION = ".,;:!?)"
 
 
@@ -55,24 +58,32 @@ def read_guides(tree: str, config: Config) -> list[Guide]:
     guides = _with_imports(home_path(GUIDE_NAMES[0]), os.path.realpath(home_path()), config)
     for folder in reversed(folders):
         guides += guides_in(folder, config)
-    return list({os.path.realpath(guide.path): guide for guide in guides}.values())
+    by_real_path = {os.path.realpath(guide.path): guide for guide in guides}  # each file once
+    return list(by_real_path.values())
 
 
 def guides_in(folder: str, config: Config) -> list[Guide]:
     """Return a folder's own guide, if it has one, and what that imports."""
-    there = (os.path.join(folder, name) for name in GUIDE_NAMES)
-    path = next(filter(os.path.isfile, there), "")
+    for name in GUIDE_NAMES:
+        path = os.path.join(folder, name)
+        if os.path.isfile(path):
+            break
+    else:
+        return []
     if holds_home(folder) and os.path.dirname(path) != folder:
-        return []  # that is another program's, for all projects
-    if not (path and may_read_from(folder, path)):
+        return []  # ~/.claude/CLAUDE.md is another program's guide for all projects
+    if not may_read_from(folder, path):
         return []
     return _with_imports(path, working_tree(folder), config)
 
 
 def _with_imports(path: str, root: str, config: Config) -> list[Guide]:
-    guides = [Guide(path, text_of_guide(path))] if os.path.isfile(path) else []
+    """Return a guide, then the files within `root` that it names, then those that they name."""
+    if not os.path.isfile(path):
+        return []
+    guides = [Guide(path, text_of_guide(path))]
     seen = {os.path.realpath(path)}
-    for guide in guides:
+    for guide in guides:  # the list grows meanwhile
         for named in mentioned_files(guide.text, os.path.dirname(guide.path), root, config):
             if named in seen:
                 continue
@@ -106,9 +117,9 @@ def mentioned_files(text: str, start: str, root: str, config: Config) -> Iterato
 
 def _may_be_secret(path: str, root: str, config: Config) -> bool:
     within = path.removeprefix(root).replace(os.sep, "/")
-    hidden = (place for place in hidden_by_name(config, root) if not is_inside(root, place))
-    if any(is_inside(path, place) for place in hidden):
-        return True
+    for hidden in hidden_by_name(config, root):
+        if is_inside(path, hidden) and not is_inside(root, hidden):
+            return True
     if within.lower().endswith(".md"):
         return False
     return "/." in within or bool(re.search(SECRET_NAME, within))  # as .npmrc is, or .mcp.json

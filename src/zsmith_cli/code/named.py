@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from zsmith import CallPipeline, CancelToken, ConfigError, Control, ShellTool, elide
 
-from .prompts import filled_prompt
+from .prompts import filled_prompt, name_and_arguments
 
 if TYPE_CHECKING:
     from .coder import Coder
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 def spelt_out(coder: Coder, typed: str, cancel: CancelToken) -> str:
     """Return the prompt that a line stands for, or else the line. `/plan` also sets that mode."""
-    name, *rest = typed.split(None, 1) or [""]
-    arguments = "".join(rest)
+    name, arguments = name_and_arguments(typed)
     if name == "/plan" and arguments:
         coder.switch_mode("plan")
         return arguments
@@ -25,7 +24,7 @@ def spelt_out(coder: Coder, typed: str, cancel: CancelToken) -> str:
         return typed
 
     def run(line: str) -> str:
-        tools = {"shell": ShellTool(coder.tree)}  # a small model's has no `read_only`
+        tools = {"shell": ShellTool(coder.tree)}  # a small model's shell has no `read_only`
         definition = coder.conversation.definition._replace(tools=tools)
         with coder.conversation.scope(Control(cancel)) as scope:
             call = {"command": line, "read_only": True}

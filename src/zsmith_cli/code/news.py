@@ -1,4 +1,4 @@
-"""What the model is told beside a prompt.
+"""News: what the model is told beside a prompt, in notes such as "[The user has chosen ...]".
 
 None of it goes into the system prompt, where a change would void the provider's cache.
 """
@@ -39,23 +39,27 @@ def asked_in(message: Message) -> str:
 
 def news_in(history: Sequence[Message]) -> str:
     """Return all the news that the model still has."""
-    prompts = (message for message in history if message.role == "user")
-    texts = (block["text"] for message in prompts for block in message.blocks("text"))
-    return "".join(filter(_is_news, texts))
+    news = []
+    for message in history:
+        if message.role == "user":
+            news += _news_texts(message)
+    return "".join(news)
 
 
 def deeds_in(prompt: Message) -> str:
     """Return the news of what the user had done before a prompt, such as an undo."""
-    situation = tuple(NEWS_START + topic for topic in (_MODE, _DATE, _GIT))
-    texts = (block["text"] for block in prompt.blocks("text"))
-    return "".join(
-        f"{text}\n" for text in texts if _is_news(text) and not text.startswith(situation)
-    )
+    situation = (NEWS_START + _MODE, NEWS_START + _DATE, NEWS_START + _GIT)
+    return "".join(f"{text}\n" for text in _news_texts(prompt) if not text.startswith(situation))
+
+
+def _news_texts(message: Message) -> list[str]:
+    return [block["text"] for block in message.blocks("text") if _is_news(block["text"])]
 
 
 def mode_news(told: str, mode: str, is_small: bool) -> str:
     """Tell the mode if it has changed. A small model hears only of planning, and of its end."""
-    if is_small and mode != "plan" and NEWS_START + _MODE not in told:
+    concerns_a_small_model = mode == "plan" or NEWS_START + _MODE in told
+    if is_small and not concerns_a_small_model:
         return ""
     return _unless_told(told, _MODE, f"{mode}. {MODE_REMARKS[mode]}")
 
@@ -65,11 +69,17 @@ def date_news(told: str) -> str:
 
 
 def git_news(told: str, read_state: Callable[[], str]) -> str:
-    state = "" if NEWS_START + _GIT in told else read_state()
+    """Tell git's state, unless that has been done."""
+    if NEWS_START + _GIT in told:
+        return ""
+    state = read_state()
     return as_news(_GIT + state) if state else ""
 
 
 def _unless_told(told: str, topic: str, fact: str) -> str:
+    """Return a fact as news, or "" if the latest news on its topic says the same."""
     news = as_news(topic + fact)
     last = told.rfind(NEWS_START + topic)
-    return "" if last >= 0 and told.startswith(news.rstrip(), last) else news
+    if last >= 0 and told.startswith(news.rstrip(), last):
+        return ""
+    return news

@@ -44,8 +44,12 @@ OTHER_PROGRAMS_FOLDERS = ("~/.codex/prompts", "~/.claude/commands")
 LONGEST_SUMMARY = 60
 DEEPEST_FOLDER = 3
 
-COMMAND_LINE = r"(?<!\S)!`(?P<line>[^`\n]+)`"
-ARGUMENT = r"\$ARGUMENTS\[(?P<index>\d)\]|(?P<all>\$ARGUMENTS)\b|\$(?P<place>\d)(?![.,]?\d)"
+COMMAND_LINE = r"(?<!\S)!`(?P<line>[^`\n]+)`"  # such as !`git status`
+ARGUMENT = (
+    r"\$ARGUMENTS\[(?P<index>\d)\]"  # $ARGUMENTS[0]
+    r"|(?P<all>\$ARGUMENTS)\b"
+    r"|\$(?P<place>\d)(?![.,]?\d)"  # $1, but not $10 or $1.50
+)
 
 
 class PromptCommand(NamedTuple):
@@ -75,38 +79,58 @@ BUILT_IN_PROMPTS = {
 }
 
 
+def name_and_arguments(line: str) -> tuple[str, str]:
+    """Split a line such as `/fix 12` into its first word and the rest. Either may be ""."""
+    name, *rest = line.split(maxsplit=1) or [""]
+    return name, "".join(rest)
+
+
 def read_prompts(tree: str, skills: Iterable[Skill], config: Config) -> dict[str, PromptCommand]:
-    """Return all by their names.
+    """Return all named prompts, each under the name that calls it.
 
     The project's replace the user's and ours, but only in a trusted folder. Skills replace none.
     """
+    prompts = {**_prompts_of_skills(skills), **BUILT_IN_PROMPTS}
+    own = [*map(absolute_path, OTHER_PROGRAMS_FOLDERS), home_path("commands")]
+    root = working_tree(tree)
+    folders = list(own)
+    for start in (root, tree):
+        folders += [os.path.join(start, name) for name in PROJECT_FOLDERS]
+    for folder in dict.fromkeys(folders):  # each once
+        for name, path in _prompt_files(folder):
+            if folder in own:
+                prompts.update(_prompt_in(path, name))
+            elif name in prompts and not config.trusts_folder:
+                CONSOLE.warn_once(f"{path} does not replace {name} until you run `zsmith trust`.")
+            elif may_read_from(root, path):
+                prompts.update(_prompt_in(path, name))
+    return {_unreserved(name): prompt for name, prompt in prompts.items()}
+
+
+def _prompts_of_skills(skills: Iterable[Skill]) -> dict[str, PromptCommand]:
     prompts = {}
     for skill in skills:
         if skill.is_command:
             summary = one_line(skill.description, LONGEST_SUMMARY)
             name = "/" + skill.name.replace(" ", "-")
             prompts[name] = PromptCommand(skill_instructions(skill), summary, skill.folder)
-    prompts.update(BUILT_IN_PROMPTS)
-    own = [*map(absolute_path, OTHER_PROGRAMS_FOLDERS), home_path("commands")]
-    root = working_tree(tree)
-    local = [os.path.join(start, name) for start in (root, tree) for name in PROJECT_FOLDERS]
-    for folder in dict.fromkeys([*own, *local]):
-        for name, path in _prompt_files(folder):
-            if folder not in own and name in prompts and not config.trusts_folder:
-                CONSOLE.warn_once(f"{path} does not replace {name} until you run `zsmith trust`.")
-            elif folder in own or may_read_from(root, path):
-                prompts.update(_prompt_in(path, name))
-    return {
-        f"/own:{name[1:]}" if name in TERMINAL_COMMANDS.split() else name: prompt
-        for name, prompt in prompts.items()
-    }
+    return prompts
+
+
+def _unreserved(name: str) -> str:
+    """Return a prompt's name, as `/own:NAME` if one of the terminal's commands has it."""
+    if name in TERMINAL_COMMANDS.split():
+        return "/own:" + name.removeprefix("/")
+    return name
 
 
 def _prompt_files(folder: str) -> Iterator[tuple[str, str]]:
     """Yield each file's name as a command, and its path. That of `git/fix.md` is `/git:fix`."""
     for parent, subfolders, names in os.walk(folder):
         above = [] if parent == folder else os.path.relpath(parent, folder).split(os.sep)
-        subfolders[:] = sorted(subfolders) if len(above) < DEEPEST_FOLDER else []
+        subfolders.sort()  # os.walk goes on with this list
+        if len(above) >= DEEPEST_FOLDER:
+            subfolders.clear()
         for name in sorted(names):
             if name.lower().endswith(".md") and not name.startswith("."):
                 words = ":".join([*above, name[: -len(".md")]])
@@ -125,7 +149,8 @@ def _prompt_in(path: str, name: str) -> dict[str, PromptCommand]:
         CONSOLE.warn_once(f"Skipping the command {path}: {str(error).rstrip('.')}.")
         return {}
     fields = header or {}
-    summary = fields.get("description") or body.strip().partition("\n")[0].lstrip("# ")
+    first_line, _, _ = body.strip().partition("\n")
+    summary = fields.get("description") or first_line.lstrip("# ")
     operand = one_line(fields.get("argument-hint", ""), LONGEST_SUMMARY)
     return {name: PromptCommand(body, one_line(summary, LONGEST_SUMMARY), path, operand)}
 
@@ -133,7 +158,7 @@ def _prompt_in(path: str, name: str) -> dict[str, PromptCommand]:
 def filled_prompt(
     command: PromptCommand, arguments: str, tree: str, config: Config, run: Callable[[str], str]
 ) -> str:
-    """Put in the arguments, what each !`line` prints, and the files that it names.
+    """Return a prompt with its arguments, each !`line`'s output, and the files that it names.
 
     Only the template is searched for those, so an argument or an output stays text.
 
@@ -142,8 +167,8 @@ def filled_prompt(
     """
     template = command.template
     root = working_tree(tree)
-    is_the_folders = is_inside(command.path, root)
-    if re.search(COMMAND_LINE, template) and is_the_folders and not config.trusts_folder:
+    runs_projects_commands = is_inside(command.path, root) and re.search(COMMAND_LINE, template)
+    if runs_projects_commands and not config.trusts_folder:
         raise ConfigError(
             f"{command.path} runs commands, and this folder is not trusted. Read it, and then run "
             "`zsmith trust`."
@@ -151,12 +176,14 @@ def filled_prompt(
     given = _Arguments(arguments or command.usual_arguments, template)
 
     def filled(found: re.Match[str]) -> str:
-        return run(given.command_line(found["line"])) if found["line"] else given.text_for(found)
+        if found["line"]:
+            return run(given.command_line(found["line"]))
+        return given.text_for(found)
 
     parts = [re.sub(f"{COMMAND_LINE}|{ARGUMENT}", filled, template)]
     if arguments and not given.are_all_used:
         parts.append(f"Arguments: {arguments}")
-    for path in dict.fromkeys(mentioned_files(template, tree, root, config)):
+    for path in dict.fromkeys(mentioned_files(template, tree, root, config)):  # each once
         parts.append(f"{os.path.relpath(path, tree)}:\n```\n{text_of_guide(path)}\n```")
     return "\n\n".join(parts)
 
@@ -181,7 +208,9 @@ class _Arguments:
         return not self._unused
 
     def _index_in(self, found: re.Match[str]) -> int:
-        return int(found["index"]) if found["index"] else int(found["place"]) - self._first_place
+        if found["index"]:
+            return int(found["index"])
+        return int(found["place"]) - self._first_place
 
     def text_for(self, found: re.Match[str]) -> str:
         """Return an argument. A place without one stays as it is, since `$5` may be a price."""
@@ -193,11 +222,13 @@ class _Arguments:
         return self._words[index] if index < len(self._words) else found[0]
 
     def command_line(self, line: str) -> str:
-        """Hand the arguments to a line as the shell's own, which it never reads as code."""
+        """Return a line that gets the arguments as shell parameters, which never run as code."""
 
         def as_parameter(found: re.Match[str]) -> str:
             is_given = self.text_for(found) != found[0]
-            return f"${self._index_in(found) + 1}" if is_given and not found["all"] else found[0]
+            if found["all"] or not is_given:
+                return found[0]
+            return f"${self._index_in(found) + 1}"
 
         if not re.search(ARGUMENT, line):
             return line

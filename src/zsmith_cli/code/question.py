@@ -17,7 +17,7 @@ from .view import TurnView, described_call
 
 STRAY_ENTER_SECONDS = 0.5  # an Enter that comes sooner was meant for something else
 ANSWER_WORDS = {"": "y", "yes": "y", "no": "n"}
-NO_WITH_A_MESSAGE = r"(?is)no?[,:]\s*(\S.*)"
+NO_WITH_A_MESSAGE = r"(?is)no?[,:]\s*(\S.*)"  # such as "no, use pytest"
 MODE_LABELS = {"a": "[a]uto-review", "w": "[w]orkspace mode", "f": "[f] approve all"}
 
 
@@ -38,7 +38,9 @@ class Question:
                     self._labels[answer] = MODE_LABELS[answer]
 
     def _calls(self) -> list[Approval]:
-        return [edit.approval for edit in self._proposal.edits] or [self._request]
+        if not self._proposal.edits:
+            return [self._request]
+        return [edit.approval for edit in self._proposal.edits]
 
     def show(self, view: TurnView) -> None:
         self._posed = time.monotonic()
@@ -70,7 +72,7 @@ class Question:
             what = f" these {counted(lines, 'line')}"
         rows = wrapped(f"Allow{what}? {'  '.join(self._labels.values())}", width)
         advice = styled('Then Enter. "no, ..." also says what to do instead.', "dim")
-        return [*(styled(row, "yellow") for row in rows), advice]
+        return [styled(row, "yellow") for row in rows] + [advice]
 
     def answer(self, choice: str) -> None:
         self._answers.put(choice)
@@ -88,7 +90,9 @@ class Question:
         if declined := re.fullmatch(NO_WITH_A_MESSAGE, typed):
             return "n", declined[1]
         choice = ANSWER_WORDS.get(typed.lower(), typed.lower())
-        return (choice, "") if choice in self._labels else ("", typed)
+        if choice in self._labels:
+            return choice, ""
+        return "", typed
 
     def wait(self, cancel: CancelToken) -> str:
         """Block until the answer comes, and return it. Raises Cancelled if the run stops first."""

@@ -11,13 +11,17 @@ from typing import NamedTuple
 
 from zsmith import Json, is_inside
 
-# A plain character, a ~ or ^ inside a word, or a quotation in which nothing is expanded.
-WORD_PIECE = r"""[\w@%+=:,./-]|(?<=\w)[~^]|'[^'\n]*'|"[^"$`\\!\n]*\""""
+WORD_PIECE = (
+    r"[\w@%+=:,./-]"  # a plain character
+    r"|(?<=\w)[~^]"  # inside a word, as in HEAD~1
+    r"|'[^'\n]*'"
+    r'|"[^"$`\\!\n]*"'  # double quotes in which nothing is expanded
+)
 STDERR_REDIRECTION = r"2>(?:&1|/dev/null)(?![^ \t\n;|])"
 SEPARATOR = r"&&|\|\||[;|\n]"
 TOKEN = rf"[ \t]*(?:{STDERR_REDIRECTION}|(?P<separator>{SEPARATOR})|(?P<word>(?:{WORD_PIECE})+))"
 QUOTATION = r"""'([^']*)'|"([^"]*)\""""
-SED_PRINT_RANGE = r"\d+(,(\d+|\$))?p(; ?\d+(,\d+)?p)*"
+SED_PRINT_RANGE = r"\d+(,(\d+|\$))?p(; ?\d+(,\d+)?p)*"  # such as "10,20p" or "5,$p"
 MOST_FOLDERS = 16
 MOST_NAME_WORDS = 3  # as in "python -m pytest"
 SECRET_NAME = r"(?i)(^|[/:=])\.env|\.(pem|key|p12|properties)$|id_(rsa|ed25519)|secret|credential"
@@ -68,11 +72,21 @@ READERS = {
 }
 PYTEST = Usage(r"-[qvxsk]+|--(lf|tb=\w+|maxfail=\d+)")
 CARGO = Usage("-[qp]|--(all|workspace|release|lib|tests|all-targets|all-features|check)")
+GO = Usage("-(v|run|race)")
 # These run the project's own code, so they pass only inside the sandbox.
 BUILDERS = {
-    **dict.fromkeys(("pytest", "python -m pytest", "python3 -m pytest"), PYTEST),
-    **{f"cargo {name}": CARGO for name in ("build", "check", "test", "fmt", "clippy", "doc")},
-    **{f"go {name}": Usage("-(v|run|race)") for name in ("build", "test", "vet")},
+    "pytest": PYTEST,
+    "python -m pytest": PYTEST,
+    "python3 -m pytest": PYTEST,
+    "cargo build": CARGO,
+    "cargo check": CARGO,
+    "cargo test": CARGO,
+    "cargo fmt": CARGO,
+    "cargo clippy": CARGO,
+    "cargo doc": CARGO,
+    "go build": GO,
+    "go test": GO,
+    "go vet": GO,
     "npm test": Usage("", 0),
     "ruff check": Usage(),
     "mypy": Usage("--strict"),
@@ -81,7 +95,7 @@ BUILDERS = {
 
 def is_routine_call(arguments: Json, tree: str, is_confined: bool) -> bool:
     """Say whether a call of `shell` runs a routine line, and asks for nothing more."""
-    if any(map(arguments.get, ("interactive", "network", "unconfined"))):
+    if any(arguments.get(name) for name in ("interactive", "network", "unconfined")):
         return False
     folder = os.path.join(tree, os.path.expanduser(arguments.get("cwd", "")))
     return is_routine(arguments["command"], folder, tree, is_confined)
@@ -90,16 +104,19 @@ def is_routine_call(arguments: Json, tree: str, is_confined: bool) -> bool:
 def is_routine(line: str, folder: str, tree: str, is_confined: bool) -> bool:
     """Say whether a line, run in `folder`, only reads in `tree`, or builds there in the sandbox."""
     usages = {**READERS, **BUILDERS} if is_confined else READERS
-    commands = simple_commands(line) if "\0" not in line else []
+    if "\0" in line:
+        return False
+    commands = simple_commands(line)
     if not is_inside(os.path.realpath(folder), tree) or not commands:
         return False
     # A `cd` may fail, or stand in a pipe, so what follows is judged from each folder so far.
     folders = {folder}
     for words in commands:
-        if words[0] == "cd" and len(words) == 2 and not words[1].startswith("-"):
-            if ".." in words[1] or len(folders) > MOST_FOLDERS:  # bash's `..` ignores links
+        if _is_plain_cd(words):
+            _, target = words
+            if ".." in target or len(folders) > MOST_FOLDERS:  # bash's `..` ignores links
                 return False
-            folders |= {os.path.join(start, words[1]) for start in folders}
+            folders |= {os.path.join(start, target) for start in folders}
             if not all(is_inside(os.path.realpath(each), tree) for each in folders):
                 return False
         elif not all(_fits(words, usages, each, tree) for each in folders):
@@ -126,6 +143,13 @@ def simple_commands(line: str) -> list[list[str]]:
     return commands if all(commands) else []
 
 
+def _is_plain_cd(words: list[str]) -> bool:
+    if len(words) != 2:
+        return False
+    program, target = words
+    return program == "cd" and not target.startswith("-")
+
+
 def _fits(words: list[str], usages: dict[str, Usage], folder: str, tree: str) -> bool:
     """Say whether a command is a known one, with allowed flags and harmless operands."""
     if _is_sed_print(words):
@@ -135,13 +159,14 @@ def _fits(words: list[str], usages: dict[str, Usage], folder: str, tree: str) ->
         return False
     usage = usages[" ".join(name)]
     arguments = words[len(name) :]
-    flags = [word for word in arguments if word.startswith("-") and word != "--"]
+    for word in arguments:
+        is_flag = word.startswith("-") and word != "--"
+        if is_flag and not re.fullmatch(usage.flags, word):
+            return False
     operands = _operands(arguments)
-    return (
-        all(re.fullmatch(usage.flags, flag) for flag in flags)
-        and len(operands) <= usage.most_operands
-        and all(_is_harmless_path(operand, folder, tree) for operand in operands)
-    )
+    if len(operands) > usage.most_operands:
+        return False
+    return all(_is_harmless_path(operand, folder, tree) for operand in operands)
 
 
 def _is_sed_print(words: list[str]) -> bool:

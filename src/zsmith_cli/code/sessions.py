@@ -46,7 +46,8 @@ def all_cards(config: Config) -> list[Card]:
 
 def recent_cards(config: Config, folder: str) -> list[Card]:
     """Return a folder's newest conversations, as many as are offered to pick from."""
-    return [card for card in all_cards(config) if card.folder == folder][:MOST_OFFERED]
+    cards = [card for card in all_cards(config) if card.folder == folder]
+    return cards[:MOST_OFFERED]
 
 
 def _card_of(session_path: str) -> Card:

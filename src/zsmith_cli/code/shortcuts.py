@@ -17,7 +17,8 @@ from .slash.target import CommandTarget
 
 MENU_ROWS = 6
 FILES_FRESH_SECONDS = 5
-FILE_MENTION = r"(?:^|\s)@([^\s@]*)\Z"
+FILE_MENTION = r"(?:^|\s)@([^\s@]*)\Z"  # such as "@src/ma", right before the cursor
+MENU_STEPS = {"up": -1, "down": 1, "ctrl-r": 1}
 
 
 class Menu:
@@ -36,7 +37,7 @@ class Menu:
         """Return each entry's text, and its remark."""
         typed = self._editor.before_cursor
         if self.is_searching:
-            earlier = dict.fromkeys(reversed(self._editor.history.entries))
+            earlier = dict.fromkeys(reversed(self._editor.history.entries))  # each once
             return [(entry, "") for entry in earlier if typed.lower() in entry.lower()]
         if self._editor.is_recalling:
             return []
@@ -60,8 +61,10 @@ class Menu:
     def rows(self) -> list[str]:
         entries = self.entries()
         first = max(self._chosen - MENU_ROWS + 1, 0)
-        rows = ["Searching the history. Enter takes an entry, and Esc leaves."] * self.is_searching
-        for place, (text, remark) in list(enumerate(entries))[first : first + MENU_ROWS]:
+        rows = []
+        if self.is_searching:
+            rows.append("Searching the history. Enter takes an entry, and Esc leaves.")
+        for place, (text, remark) in enumerate(entries[first : first + MENU_ROWS], first):
             mark = ">" if place == self._chosen else " "
             rows.append(f"{mark} {' '.join(text.split()):<12} {remark}".rstrip())
         return rows
@@ -74,17 +77,20 @@ class Menu:
         if self.is_searching and key.name in ("escape", "ctrl-c"):
             self.is_searching = False
             return True
-        entries = self.entries() if key.name in ("up", "down", "ctrl-r", "tab", "enter") else []
-        step = {"up": -1, "down": 1, "ctrl-r": 1}.get(key.name)
-        if entries and step:
-            self._chosen = (self._chosen + step) % len(entries)
+        entries = []
+        if key.name in (*MENU_STEPS, "tab", "enter"):
+            entries = self.entries()
+        if entries and key.name in MENU_STEPS:
+            self._chosen = (self._chosen + MENU_STEPS[key.name]) % len(entries)
             return True
-        chosen = entries[min(self._chosen, len(entries) - 1)][0] if entries else ""
-        was_moved = self._chosen > 0
-        self._chosen = 0
+        chosen = ""
+        if entries:
+            chosen, _ = entries[min(self._chosen, len(entries) - 1)]
         # Enter sends a command or a word as it is typed, unless the user has gone into the menu.
-        is_meant = key.name == "tab" or was_moved or self.is_searching
-        if chosen and is_meant:
+        is_in_menu = self._chosen > 0 or self.is_searching
+        is_taking = is_in_menu or key.name == "tab"
+        self._chosen = 0
+        if chosen and is_taking:
             self._take(chosen)
             return True
         return self.is_searching and key.name == "enter"
@@ -99,7 +105,8 @@ class Menu:
 
 
 def _holds_in_order(text: str, letters: str) -> bool:
-    rest = iter(text)
+    """Say whether a text holds some letters in their order, with anything between them."""
+    rest = iter(text)  # `in` uses it up to the letter that it finds
     return all(letter in rest for letter in letters)
 
 

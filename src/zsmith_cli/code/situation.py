@@ -26,6 +26,8 @@ GIT_STATE_CHARS = 1200
 
 
 class Situation:
+    """Gathers a coder's news. Once git has been too slow, it is not asked again."""
+
     def __init__(self, coder: Coder) -> None:
         self._coder = coder
         self._is_git_slow = False
@@ -44,7 +46,9 @@ class Situation:
         """Ask git in the sandbox: a repository's own settings can name programs for it to run."""
         coder = self._coder
         may_run = permission_for(coder.shell, "safe", coder.config) == "allow"
-        if self._is_git_slow or not (coder.sandbox and may_run and git_folders(coder.tree)):
+        if not may_run or not coder.sandbox:
+            return ""
+        if self._is_git_slow or not git_folders(coder.tree):
             return ""
         try:
             with coder.conversation.scope(Control(cancel)):
@@ -52,4 +56,6 @@ class Situation:
         except ToolError:
             self._is_git_slow = True
             return ""
-        return elide(state, GIT_STATE_CHARS, "") if state.startswith("## ") else ""
+        if not state.startswith("## "):  # the branch's line, which comes unless git has failed
+            return ""
+        return elide(state, GIT_STATE_CHARS, "")

@@ -49,7 +49,8 @@ def choose_interactive_mode(coder: Coder) -> None:
     if config.is_set("code.mode") or not coder.sandbox:
         return
     if not config.is_set(REMEMBERED_MODE):
-        config.remember(REMEMBERED_MODE, "workspace" if CONSOLE.confirm(MODE_OFFER) else "manual")
+        mode = "workspace" if CONSOLE.confirm(MODE_OFFER) else "manual"
+        config.remember(REMEMBERED_MODE, mode)
     coder.switch_mode(config.choice(REMEMBERED_MODE, MODES))
 
 

@@ -33,15 +33,23 @@ class SubfolderGuides:
             self._folders[event.meta["tool_use_id"]] = self._own_folders_of(paths)
         elif event.kind == "tool_end":
             folders = self._folders.pop(event.meta["tool_use_id"], [])
-            for folder in folders if event.meta["outcome"] == "success" else ():
-                self._send_guide_of(folder)
+            if event.meta["outcome"] == "success":
+                for folder in folders:
+                    self._send_guide_of(folder)
 
     def _own_folders_of(self, paths: list[str]) -> list[str]:
         """List the project's folders that hold some paths, or are those, the outer ones first."""
         tree = self._coder.tree
-        above = {folder for path in paths for folder in upwards(os.path.realpath(path))}
-        within = [folder for folder in above if is_inside(folder, tree) and os.path.isdir(folder)]
-        return sorted(x for x in within if x != tree and not is_installed(os.path.relpath(x, tree)))
+        above: set[str] = set()
+        for path in paths:
+            above.update(upwards(os.path.realpath(path)))
+        folders = []
+        for folder in above:
+            if folder == tree or not is_inside(folder, tree):
+                continue
+            if os.path.isdir(folder) and not is_installed(os.path.relpath(folder, tree)):
+                folders.append(folder)
+        return sorted(folders)
 
     def _send_guide_of(self, folder: str) -> None:
         coder = self._coder
@@ -51,5 +59,8 @@ class SubfolderGuides:
         name = os.path.relpath(folder, coder.tree)
         heading = f"a project whose folder {name}/ has these notes for work in it:"
         told = [message.text for message in coder.history if message.role == "user"]
-        if not any(heading in text for text in [*told, *coder.conversation.history.steering]):
-            coder.steer(as_news("\n\n".join([heading, *(guide.text for guide in guides)])))
+        told += coder.conversation.history.steering
+        if any(heading in text for text in told):
+            return
+        notes = [guide.text for guide in guides]
+        coder.steer(as_news("\n\n".join([heading, *notes])))

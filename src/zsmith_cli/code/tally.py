@@ -1,17 +1,24 @@
-"""The figures of a sitting: tokens by model, and how full the context is."""
+"""Running totals since the program started: tokens by model, and how full the context is."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from zsmith import Event, Message, Usage, added_costs, counted, describe_usage, estimated_tokens
+
+
+class ModelTotals(NamedTuple):
+    calls: int
+    usage: Usage
+    cost: float | None
 
 
 class Tally:
     def __init__(self) -> None:
         self.context_tokens = 0
         self.context_window = 0
-        self._models: dict[str, tuple[int, Usage, float | None]] = {}  # calls, usage and cost
+        self._models: dict[str, ModelTotals] = {}
 
     def observe(self, event: Event) -> None:
         meta = event.meta
@@ -29,15 +36,18 @@ class Tally:
 
     def count_call(self, event: Event) -> None:
         model = event.meta["model"]
-        calls, usage, cost = self._models.get(model, (0, Usage(), 0.0))
-        cost = added_costs(cost, event.meta["cost"])
-        self._models[model] = (calls + 1, usage + event.meta["usage"], cost)
+        before = self._models.get(model, ModelTotals(calls=0, usage=Usage(), cost=0.0))
+        self._models[model] = ModelTotals(
+            calls=before.calls + 1,
+            usage=before.usage + event.meta["usage"],
+            cost=added_costs(before.cost, event.meta["cost"]),
+        )
 
     @property
     def tokens(self) -> int:
         """The input and output tokens of all models together."""
         totals = list(self._models.values())  # a copy, since the turn's threads add to it
-        return sum(usage.input_tokens + usage.output_tokens for _, usage, _ in totals)
+        return sum(each.usage.input_tokens + each.usage.output_tokens for each in totals)
 
     def context(self) -> str:
         """Describe how full the context is, for the status row."""

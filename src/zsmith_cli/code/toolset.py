@@ -24,7 +24,7 @@ from .tools import (
 if TYPE_CHECKING:
     from .coder import Coder
 
-TRAINED_ON_PATCHES = r"gpt-(?!3|4o|4-|4$)|codex"
+TRAINED_ON_PATCHES = r"gpt-(?!3|4o|4-|4$)|codex"  # GPT from 4.1 onwards, and Codex
 SIMPLE_SHELL = "Run a command in the project's folder."
 SIMPLE_EDITOR = "Replace an exact text in a file. An empty old_string creates a new file."
 EXPLORE = "Hand a wide search of the code to an agent that only reads, and get what it finds."
@@ -32,16 +32,19 @@ EXPLORER_TURNS = 50
 
 
 def brief_and_tools(coder: Coder, model: Model) -> tuple[str, list[Tool]]:
+    """Return the start of the system prompt, and the tools that suit a model."""
     if is_guided(model, coder.config):
         brief = SMALL_BRIEF
         tools = _tools_of_a_small_model(coder)
     else:
-        patches = [PatchTool(coder.editor)] if re.search(TRAINED_ON_PATCHES, model.name) else []
-        editor = [*patches, coder.editor][0].name
+        tools = [coder.shell, coder.editor]
+        editor = coder.editor.name
+        if re.search(TRAINED_ON_PATCHES, model.name):
+            tools.append(PatchTool(coder.editor))
+            editor = PatchTool.name
         brief = usual_brief(coder.config, coder.tree, coder.sandbox, editor)
-        typing = NotedStdinTool(coder.tree, coder.journal)
-        tools = [coder.shell, coder.editor, *patches, typing, fetch_url_tool]
-        if coder.sandbox:  # nothing else would hold it to reading
+        tools += [NotedStdinTool(coder.tree, coder.journal), fetch_url_tool]
+        if coder.sandbox:  # nothing else would hold the explorer to reading
             tools.append(_explorer(coder, model))
         if sys.platform != "win32" and browser_program(coder.config):
             tools += BROWSER_TOOLS
@@ -51,15 +54,15 @@ def brief_and_tools(coder: Coder, model: Model) -> tuple[str, list[Tool]]:
 
 
 def _tools_of_a_small_model(coder: Coder) -> list[Tool]:
-    texts = "path", "old_string", "new_string"
-    return [
-        ReadFileTool(coder.tree),
-        simplified(coder.shell, SIMPLE_SHELL, "command"),
-        simplified(coder.editor, SIMPLE_EDITOR, *texts, optional=["encoding"]),
-    ]
+    shell = simplified(coder.shell, SIMPLE_SHELL, "command")
+    editor = simplified(
+        coder.editor, SIMPLE_EDITOR, "path", "old_string", "new_string", optional=["encoding"]
+    )
+    return [ReadFileTool(coder.tree), shell, editor]
 
 
 def _explorer(coder: Coder, model: Model) -> Tool:
+    """Return the tool `explore`, which hands a search to an agent that can only read."""
     agent = coder.aside(EXPLORER_BRIEF.format(tree=coder.tree))
     conversation = conversation_of(agent)
     config = coder.config.overridden("agent.max.iterations", EXPLORER_TURNS)

@@ -17,7 +17,8 @@ OUTPUT_HEAD = 2  # the lines shown from the start of a call's result
 OUTPUT_TAIL = 6  # and from its end
 DIFF_LINES = 60
 REPLAYED_MESSAGES = 12
-PROMPT_LINES = 12
+PROMPT_HEAD = 10
+PROMPT_TAIL = 2
 THOUGHT_ROWS = 3
 THOUGHT_CHARS = 1000
 ERROR_LINE_CHARS = 1000
@@ -42,8 +43,11 @@ class TurnView:
 
     @property
     def activity(self) -> str:
+        """What the turn is doing, for the row with the spinner."""
         seconds = self._retry_at - time.monotonic()
-        return f"trying again in {seconds + 0.5:.0f} s" if seconds > 0 else self.doing
+        if seconds > 0:
+            return f"trying again in {seconds + 0.5:.0f} s"  # rounded up
+        return self.doing
 
     def end_turn(self) -> None:
         self.asked_about.clear()
@@ -58,7 +62,9 @@ class TurnView:
     def preview(self) -> list[str]:
         """Return the rows of what is unfinished: a thought, the answer's line, or some calls."""
         width = self._width()
-        thought = wrapped(" ".join(styled(self._thought).split()), width) if self._thought else []
+        thought = []
+        if self._thought:
+            thought = wrapped(" ".join(styled(self._thought).split()), width)
         calls = [heading.partition("\n")[0] for heading in self._overlapping.values()]
         thinking = [styled(row, "dim", "italic") for row in thought[-THOUGHT_ROWS:]]
         return [*thinking, *self._answer.preview(width), *calls]
@@ -78,7 +84,7 @@ class TurnView:
 
     def show_prompt(self, text: str) -> None:
         lines = styled("> " + text.replace("\n", "\n  "), "bold").split("\n")
-        self.add("", *self._shortened(lines, PROMPT_LINES - 2, 2))
+        self.add("", *self._shortened(lines, PROMPT_HEAD, PROMPT_TAIL))
 
     def _shortened(self, lines: list[str], head: int, tail: int, total: int = 0) -> list[str]:
         """Return the first and the last lines of a long text, and keep the whole for `expand`."""
@@ -91,7 +97,8 @@ class TurnView:
 
     def expand(self) -> None:
         """Show the whole of what was last cut."""
-        self.add("", *(self._left_out or [styled("Nothing has been cut.", "dim")]))
+        lines = self._left_out or [styled("Nothing has been cut.", "dim")]
+        self.add("", *lines)
 
     def show_changes(self, changes: Sequence[FileChange], most_lines: int = DIFF_LINES) -> None:
         for change in changes:
@@ -104,9 +111,10 @@ class TurnView:
     def show_output(self, text: str, total_lines: int = 0) -> None:
         lines = [styled("  " + line, "dim") for line in text.rstrip().split("\n")]
         shown = self._shortened(lines, OUTPUT_HEAD, OUTPUT_TAIL, total_lines)
-        if any(cropped(line, self._width()) != line for line in shown):
+        rows = [cropped(line, self._width()) for line in shown]
+        if rows != shown:
             self._left_out = lines
-        self.add(*(cropped(line, self._width()) for line in shown))
+        self.add(*rows)
 
     def replay(self, messages: Sequence[Message], with_open_calls: bool = True) -> None:
         """Show the end of a conversation. `with_open_calls` includes the last message's calls."""
@@ -173,8 +181,8 @@ class TurnView:
             lines = (event.text or outcome).rstrip().split("\n")
             red = [styled("  " + line[:ERROR_LINE_CHARS], "red") for line in lines]
             for line in self._shortened(red, OUTPUT_HEAD, OUTPUT_TAIL):
-                self.add(*wrapped(line, self._width(), 2))
-        elif call_id not in self._edits:  # whose diff has been shown
+                self.add(*wrapped(line, self._width(), indent=2))
+        elif call_id not in self._edits:  # an edit's diff has been shown instead
             self.show_output(event.text, event.meta["result_lines"])
         self._edits.discard(call_id)
 

@@ -47,9 +47,12 @@ def resume_command(chat: CommandTarget, start_of_id: str) -> str:
     cards = [card for card in recent_cards(coder.config, coder.tree) if card.id != coder.card.id]
     if not cards:
         return "There is no other conversation in this folder."
-    numbered = {str(number): card for number, card in enumerate(cards, 1)}
-    question = "\n".join([*(f"{key:>2}  {card}" for key, card in numbered.items()), "Which one?"])
-    actions = {key: functools.partial(_take_up, chat, x.id) for key, x in numbered.items()}
+    rows = []
+    actions = {}
+    for number, card in enumerate(cards, 1):
+        rows.append(f"{number:>2}  {card}")
+        actions[str(number)] = functools.partial(_take_up, chat, card.id)
+    question = "\n".join([*rows, "Which one?"])
     chat.dialogue = Choice(question, actions)
     return question
 
@@ -66,18 +69,27 @@ def _take_up(chat: CommandTarget, start_of_id: str) -> str:
 
 
 def _remark_on_running_commands(chat: CommandTarget) -> str:
-    return " Any command that was running is stopped." if chat.coder.journal.has_background else ""
+    if chat.coder.journal.has_background:
+        return " Any command that was running is stopped."
+    return ""
+
+
+def _last_answer(chat: CommandTarget) -> str:
+    for message in reversed(chat.coder.history):
+        if message.role == "assistant" and message.text:
+            return message.text
+    return ""
 
 
 def copy_command(chat: CommandTarget, _operand: str) -> str:
-    replies = [message.text for message in chat.coder.history if message.role == "assistant"]
-    answer = next(filter(None, reversed(replies)), "")
+    answer = _last_answer(chat)
     if not answer:
         return "There is no answer to copy yet."
     try:
         with chat.coder.conversation.scope():
             write_clipboard_tool(answer)
     except ToolError as error:  # as over SSH, where the terminal has the clipboard
-        chat.write(f"\x1b]52;c;{base64.b64encode(answer.encode()).decode()}\a")
+        encoded = base64.b64encode(answer.encode()).decode()
+        chat.write(f"\x1b]52;c;{encoded}\a")  # OSC 52 sets the terminal's clipboard
         return f"Your terminal was asked to copy the last answer, which not every one does. {error}"
     return "The last answer is on the clipboard."

@@ -23,10 +23,9 @@ PROFILE_KEY = r"models\.(.+)\.provider"
 def model_command(chat: CommandTarget, spec: str) -> str:
     if spec:
         chat.coder.switch_model(spec)
-        profiles = ""
-    else:
-        profiles = ", ".join(_profiles(chat.coder.config))
-    remark = f"Profiles: {profiles}" if profiles else choose_model(chat.coder.config).remark
+    elif profiles := _profiles(chat.coder.config):
+        return f"The model is {chat.coder.model_name}. Profiles: {', '.join(profiles)}"
+    remark = choose_model(chat.coder.config).remark
     return f"The model is {chat.coder.model_name}. {remark}"
 
 
@@ -80,8 +79,8 @@ def _ways_to_a_model(config: Config) -> dict[str, str]:
 
 
 def effort_command(chat: CommandTarget, effort: str) -> str:
-    if effort and effort not in EFFORTS:
-        raise ConfigError(f"The efforts are {', '.join(EFFORTS)}.")
     if effort:
+        if effort not in EFFORTS:
+            raise ConfigError(f"The efforts are {', '.join(EFFORTS)}.")
         chat.coder.switch_effort(effort)
     return f"The effort is {chat.coder.config.text('llm.effort')}."

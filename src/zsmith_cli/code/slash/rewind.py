@@ -36,25 +36,30 @@ def rewind_command(chat: CommandTarget, operand: str) -> str:
         return _ask_about_files(chat, prompts[operand])
     if operand:
         raise ConfigError(f"Give a number from 1, the last prompt, to {len(prompts)}.")
-    rows = [f"{key:>2}  {one_line(each.text, LISTED_CHARS)}" for key, each in prompts.items()]
+    rows = []
+    actions = {}
+    for key, prompt in prompts.items():
+        rows.append(f"{key:>2}  {one_line(prompt.text, LISTED_CHARS)}")
+        actions[key] = functools.partial(_ask_about_files, chat, prompt)
     question = "\n".join([*reversed(rows[:MOST_LISTED]), "Go back to before which one?"])
-    actions = {key: functools.partial(_ask_about_files, chat, x) for key, x in prompts.items()}
     chat.dialogue = Choice(question, actions)
     return question
 
 
 def _earlier_prompts(coder: Coder) -> list[EarlierPrompt]:
     """List the prompts of the history, the newest first."""
-    typed = {
-        place: asked_in(message)
-        for place, message in reversed(list(enumerate(coder.history)))
-        if is_user_prompt(message) and asked_in(message)
-    }
-    numbers = coder.journal.numbers_of(list(typed.values()))
-    return [EarlierPrompt(typed[place], place, number) for place, number in zip(typed, numbers)]
+    texts = []
+    places = []
+    for place, message in reversed(list(enumerate(coder.history))):
+        if is_user_prompt(message) and asked_in(message):
+            texts.append(asked_in(message))
+            places.append(place)
+    numbers = coder.journal.numbers_of(texts)
+    return [EarlierPrompt(*fields) for fields in zip(texts, places, numbers)]
 
 
 def _ask_about_files(chat: CommandTarget, prompt: EarlierPrompt) -> str:
+    """Ask whether the files go back too. If there are none to take back, go back at once."""
     journal = chat.coder.journal
     number = prompt.number
     if number is None:
@@ -86,7 +91,10 @@ def _go_back(chat: CommandTarget, prompt: EarlierPrompt, restored: list[str]) ->
     """Cut the conversation before a prompt, and put that into the editor."""
     coder = chat.coder
     copy = _stored_copy(coder)
-    dropped = [x.number for x in _earlier_prompts(coder) if x.number and x.place >= prompt.place]
+    dropped = []
+    for other in _earlier_prompts(coder):
+        if other.number and other.place >= prompt.place:
+            dropped.append(other.number)
     coder.news = deeds_in(coder.history[prompt.place]) + coder.news
     coder.conversation.history.replace(coder.history[: prompt.place])
     if dropped:

@@ -22,7 +22,7 @@ from ...fleet.worktrees import changes_since
 from ...terminal.styles import coloured_diff
 from ..attachments import clipboard_image
 from ..coder import Coder
-from ..prompts import LONGEST_SUMMARY
+from ..prompts import LONGEST_SUMMARY, name_and_arguments
 from .conversations import compact_command, copy_command, new_command, resume_command
 from .models import configure_command, effort_command, model_command
 from .rewind import rewind_command
@@ -36,7 +36,7 @@ Up and Down go through the history, and Ctrl-R searches it. Tab completes.
 Ctrl-O shows what was last cut. Ctrl-G opens the prompt in $EDITOR."""
 MISSPELT = 0.8  # how like a prompt's name a word must be to count as meant for it
 ALIASES = {"/exit": "/quit", "/reset": "/new", "/?": "/help"}
-COMMAND_WORD = r"/([A-Za-z?]*|[\w-]+:[\w.-]+)"
+COMMAND_WORD = r"/([A-Za-z?]*|[\w-]+:[\w.-]+)"  # such as /undo or /server:prompt
 
 
 def commands_of(chat: CommandTarget) -> dict[str, SlashCommand]:
@@ -149,12 +149,13 @@ def _diff(chat: CommandTarget, _operand: str) -> str:
 def _status(chat: CommandTarget, _operand: str) -> str:
     coder = chat.coder
     has_network = not coder.sandbox or coder.config.flag("confine.network")
+    network = "on" if has_network else "off"
     facts = {
         "folder": coder.tree,
         "model": coder.model_name,
         "effort": coder.config.text("llm.effort"),
         "mode": coder.mode,
-        "sandbox": f"{coder.sandbox or 'none'}, network {'on' if has_network else 'off'}",
+        "sandbox": f"{coder.sandbox or 'none'}, network {network}",
         "allowed": ", ".join(chat.gate.allowed.kinds()),
         "loaded": loaded_files(coder),
         "context": chat.tally.context().removeprefix("context "),
@@ -170,7 +171,9 @@ def loaded_files(coder: Coder) -> str:
     """Name the guides that the model has been given, and count its skills."""
     names = [guide.path.removeprefix(coder.tree + os.sep) for guide in coder.guides]
     skills = len(coder.conversation.definition.skills.on_demand)
-    return ", ".join([*names, counted(skills, "skill")] if skills else names)
+    if skills:
+        names.append(counted(skills, "skill"))
+    return ", ".join(names)
 
 
 def _quit(_chat: CommandTarget, _operand: str) -> str:
@@ -216,7 +219,9 @@ def is_slash_command(text: str, coder: Coder) -> bool:
     if word in (*SLASH_COMMANDS, *ALIASES, *coder.prompts):
         return True
     is_misspelt = word.startswith("/") and did_you_mean(word, coder.prompts, MISSPELT)
-    return bool(re.fullmatch(COMMAND_WORD, word) or is_misspelt) and not os.path.exists(word)
+    if is_misspelt or re.fullmatch(COMMAND_WORD, word):
+        return not os.path.exists(word)
+    return False
 
 
 def refuse_terminal_command(typed: str, coder: Coder) -> None:
@@ -224,10 +229,10 @@ def refuse_terminal_command(typed: str, coder: Coder) -> None:
 
     Without a terminal, any other line is a prompt: it may start with a route such as /login.
     """
-    name, *operand = typed.split(None, 1) or [""]
+    name, operand = name_and_arguments(typed)
     if name == "/plan" and not operand:
         raise ConfigError("Say what to plan, as in `/plan add a login page`.")
-    if name == "/plan" or name in coder.prompts or not is_slash_command(name, coder):
+    if name in ("/plan", *coder.prompts) or not is_slash_command(name, coder):
         return
     if name in (*SLASH_COMMANDS, *ALIASES):
         raise ConfigError(f"{name} works only in the terminal of `zsmith code`.")
@@ -237,7 +242,7 @@ def refuse_terminal_command(typed: str, coder: Coder) -> None:
 
 def run_slash_command(chat: CommandTarget, text: str) -> str:
     """Run a command, and return its reply. Raises ConfigError if it is unknown or must wait."""
-    name, *operand = text.split(None, 1)
+    name, operand = name_and_arguments(text)
     commands = commands_of(chat)
     command = commands.get(ALIASES.get(name, name))
     if not command:
@@ -245,7 +250,7 @@ def run_slash_command(chat: CommandTarget, text: str) -> str:
         raise ConfigError(f"There is no command {name}.{guess} /help lists them.")
     if chat.is_busy and not command.during_a_turn:
         raise ConfigError(f"{name} must wait for the turn to end. Ctrl-C stops it.")
-    return command.run(chat, "".join(operand).strip())
+    return command.run(chat, operand.strip())
 
 
 def completion(chat: CommandTarget, before_cursor: str) -> str:
@@ -264,5 +269,8 @@ def _paths_starting_with(start: str) -> list[str]:
     """Return the fitting paths, with a slash after a folder and a space after a file."""
     import glob
 
-    paths = glob.glob(glob.escape(start) + "*")
-    return [path + ("/" if os.path.isdir(path) else " ") for path in paths]
+    paths = []
+    for path in glob.glob(glob.escape(start) + "*"):
+        ending = "/" if os.path.isdir(path) else " "
+        paths.append(path + ending)
+    return paths
