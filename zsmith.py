@@ -72,9 +72,14 @@ __all__ = [
     "Agent",
     "Approval",
     "AuthError",
+    "CancelToken",
+    "Cancelled",
+    "Config",
     "ConfigError",
     "Constraints",
     "ContextOverflowError",
+    "Control",
+    "Conversation",
     "Denied",
     "EpisodicMemoryStore",
     "Event",
@@ -96,6 +101,7 @@ __all__ = [
     "RunDiagnostics",
     "RunInProgressError",
     "RunReport",
+    "RunScope",
     "SandboxTools",
     "ScriptedModel",
     "SkillStore",
@@ -104,12 +110,15 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolError",
+    "ToolSpec",
     "Tools",
     "TranscriptLog",
     "Usage",
     "ZsmithError",
     "ask_of",
     "check_cancelled",
+    "conversation_of",
+    "current_scope",
     "tool",
 ]
 
@@ -255,7 +264,7 @@ class OutputError(ModelError):
 
 
 class Cancelled(BaseException):
-    """Unwinds a cancelled run. No Exception, so that a tool's `except Exception` lets it pass."""
+    """Ends a cancelled run. It derives from `BaseException`, so `except Exception` misses it."""
 
 
 def described_error(error: BaseException) -> str:
@@ -289,10 +298,15 @@ class CancelToken:
 
     @property
     def cancelled(self) -> bool:
+        """Whether `cancel` has been called."""
         return bool(self.reason)
 
     def cancel(self, reason: str = "cancelled") -> None:
-        """Stop the run, from any thread. The first reason becomes the run's stop reason."""
+        """Stop the run, from any thread.
+
+        Args:
+            reason: The run's stop reason. The first one that is given counts.
+        """
         self.reason = self.reason or reason
         self._event.set()
         for callback in list(self._callbacks):
@@ -4153,7 +4167,7 @@ def _entry_digest(name: str, value: str) -> str:
 
 
 # ======================================== config/folder.py
-# The one reader for files taken from a working folder, whose links may lead to private files.
+# Which files of a working folder may be read: its links may lead to private files.
 
 
 def may_read_from(folder: str, path: str, is_trusted: bool = False) -> bool:
@@ -4167,11 +4181,6 @@ def may_read_from(folder: str, path: str, is_trusted: bool = False) -> bool:
         return True
     CONSOLE.warn_once(f"Skipping {path}: a link leads out of {folder}. Put a copy in its place.")
     return False
-
-
-def read_folder_file(folder: str, path: str, is_trusted: bool = False) -> str | None:
-    """Return the text of a small file in a folder, or None if it is missing or may not be read."""
-    return read_config_file(path) if may_read_from(folder, path, is_trusted) else None
 
 
 # ======================================== config/trust.py
@@ -4282,6 +4291,10 @@ class Config:
     """The settings of one agent.
 
     They come from four files, then the environment, then the values given in code; the last wins.
+
+    Attributes:
+        agent: The agent's name.
+        folder: The working folder when the settings were read.
     """
 
     def __init__(self, agent: str | None = None, given: Mapping[str, object] | None = None) -> None:
@@ -4448,7 +4461,11 @@ class Config:
         return sorted(names)
 
     def is_set(self, key: str) -> bool:
-        """Say whether a key has been given a value that is not empty."""
+        """Say whether a key has been given a value that is not empty.
+
+        Args:
+            key: One of zsmith's keys, such as "llm.effort".
+        """
         return bool(_value_found(self.find(key)))
 
     def own_keys(self) -> list[str]:
@@ -4501,7 +4518,11 @@ class Config:
         return None
 
     def text(self, key: str) -> str:
-        """Return a key's value, or its default if it is unset or empty."""
+        """Return a key's value, or its default if it is unset or empty.
+
+        Args:
+            key: One of zsmith's keys.
+        """
         return _value_found(self.find(key)) or SETTINGS[setting_of(key)]
 
     def items(self, key: str) -> list[str]:
@@ -6646,8 +6667,13 @@ _MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
 class RunScope:
     """One run's identity, settings and channels. A run inside a tool is its caller's child.
 
-    Only a `Conversation` builds one, and it is complete from the start. A model of your own needs
-    no more than `show`, and `cancel.check()` while it waits.
+    Only a `Conversation` builds one. A model of your own needs no more than `show`, and
+    `cancel.check()` while it waits.
+
+    Attributes:
+        run_id: The run's id, as in its events and its result.
+        config: The agent's `Config`.
+        cancel: The run's `CancelToken`.
     """
 
     def __init__(
@@ -6723,11 +6749,21 @@ class RunScope:
         self.audience.deliver(event)
 
     def notice(self, topic: str, text: str) -> None:
-        """Warn the user of something that does not end the run."""
+        """Warn the user of something that does not end the run.
+
+        Args:
+            topic: A word for the kind of warning, which goes into the `notice` event.
+            text: The warning.
+        """
         self.emit("notice", {"topic": topic}, {"text": text})
 
     def show(self, kind: str, piece: str) -> bool:
-        """Stream a piece of a reply's "text" or "reasoning", and say whether a listener got it."""
+        """Stream a piece of a reply, and say whether a listener got it.
+
+        Args:
+            kind: "text" or "reasoning".
+            piece: What follows the pieces before it.
+        """
         if not piece or self.is_muted:
             return False
         if kind == "text":
@@ -6896,7 +6932,13 @@ def tool_name_for(text: str) -> str:
 
 
 class ToolSpec(Record):
-    """A tool as the model sees it."""
+    """A tool as the model sees it.
+
+    Args:
+        name: What the model calls it.
+        description: What it does.
+        schema: The JSON schema of its arguments.
+    """
 
     name: str
     description: str
@@ -23681,7 +23723,11 @@ class TreeWatch:
 
 
 def _outermost_places(places: Sequence[str]) -> list[str]:
-    """Return the places that lie in none of the others."""
+    """Return the places that lie in none of the others.
+
+    The root is passed over, since a whole disk cannot be surveyed for each command.
+    """
+    places = [place for place in places if os.path.dirname(place) != place]
     outermost = []
     for place in places:
         parent = os.path.dirname(place)
@@ -42558,7 +42604,7 @@ class Tools(enum.Enum):
         WRITE_CLIPBOARD: Puts a text on the clipboard.
         READ_ANY_FILE: Reads a file anywhere on this machine.
         WRITE_ANY_FILE: Creates, replaces or appends to a file anywhere on this machine.
-        EXECUTE_SCRIPT: Runs a script, without arguments and outside any sandbox.
+        EXECUTE_SCRIPT: Runs a script without arguments, in the sandbox and with the network.
         FETCH_URL: Fetches a page as text. Private addresses need `fetch.allow.private`.
         CHECK_LINK: Tells a URL's status, final address and content type.
         LINK_CHECKER: Another name for `CHECK_LINK`.
@@ -44834,6 +44880,23 @@ class Result(Record, Generic[Output]):
     evidence: Mapping[str, FieldEvidence] = {}
     row: Mapping[str, Any] = {}
 
+    def stop_warning(self) -> str:
+        """Say why the run ended without an answer and what to do about it, or return ""."""
+        if self.stop_reason == "end_turn":
+            return ""
+        return str(self.error or STOP_WARNINGS[self.stop_reason])
+
+    def doubt_lines(self) -> list[str]:
+        """Return a line for each doubt, to show beside the text."""
+        return [f"Unsure: {doubt}" for doubt in self.doubts]
+
+    def text_with_doubts(self) -> str:
+        """Return the text and the doubts, for a reader who gets nothing but one text."""
+        doubts = "\n".join(self.doubt_lines())
+        if self.text and doubts:
+            return f"{self.text}\n\n{doubts}"
+        return self.text or doubts
+
     def to_dict(self) -> Json:
         """Return the result as a dict of its fields, which can be written as JSON."""
         error = str(self.error) if self.error else None
@@ -44869,30 +44932,12 @@ STOP_WARNINGS = {
 }
 
 
-def stop_warning(result: Result) -> str:
-    """Say why a run ended without an answer, and what to do about it."""
-    return str(result.error or STOP_WARNINGS[result.stop_reason])
-
-
-def doubt_lines(result: Result) -> list[str]:
-    """Return a line for each of a result's doubts, to show beside its text."""
-    return [f"Unsure: {doubt}" for doubt in result.doubts]
-
-
-def text_with_doubts(result: Result) -> str:
-    """Return a result's text and its doubts, for a reader who gets nothing but one text."""
-    doubts = "\n".join(doubt_lines(result))
-    if result.text and doubts:
-        return f"{result.text}\n\n{doubts}"
-    return result.text or doubts
-
-
 def warn_about(result: Result) -> None:
     """Tell the person at the terminal what is in doubt, and why the run stopped if it was early."""
-    for line in doubt_lines(result):
+    for line in result.doubt_lines():
         CONSOLE.warn(line)
     if result.stop_reason != "end_turn":
-        CONSOLE.warn(stop_warning(result))
+        CONSOLE.warn(result.stop_warning())
 
 
 # ======================================== agent/ending.py
@@ -46026,12 +46071,19 @@ _CLOSING_SESSIONS: set[str] = set()  # the paths of those that wait for a run to
 
 
 class Control(Record):
-    """What a caller gives one run: a token to cancel it, and a listener of its own."""
+    """What a front end gives one run.
+
+    Args:
+        cancel: Stops this run, and no other. That works while it still waits for its turn.
+        listener: Gets this run's events, besides the agent's own listeners.
+        event_loop: The loop that awaits the run. Async tools then run on it.
+        is_last_run: Whether the conversation is dropped afterwards, so that nothing need be kept.
+    """
 
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
-    is_last_run: bool = False  # the conversation is dropped after it
+    is_last_run: bool = False
 
 
 class _OpenedModel(Record):
@@ -46040,7 +46092,7 @@ class _OpenedModel(Record):
 
 
 class Conversation:
-    """Owns all that lives while an agent is talked to, and builds the scope of each run.
+    """All that lives while an agent is talked to: its history, its open model, its tools' state.
 
     `Agent` is a front for it. Another front end gets it with `conversation_of(agent)`. Any thread
     may call it; runs take turns.
@@ -46078,6 +46130,16 @@ class Conversation:
         twin = memo[id(self)] = Conversation(self.definition)
         twin.definition = copy.deepcopy(self.definition, memo)
         return twin
+
+    @property
+    def config(self) -> Config:
+        """The agent's settings."""
+        return self.definition.config
+
+    @property
+    def tools(self) -> list[ToolSpec]:
+        """The agent's tools, as a model sees them."""
+        return self.definition.tool_specs()
 
     @property
     def history(self) -> History:
@@ -46145,6 +46207,63 @@ class Conversation:
         """Close this whenever the conversation is closed. Forks use it, and leave it open."""
         self._owned.append(connection)
 
+    def ask(
+        self,
+        prompt: str,
+        control: Control,
+        *,
+        files: Iterable[Attachment] = (),
+        may_pause: bool = True,
+    ) -> Result:
+        """Run a prompt as `Agent.run` does, under a control of the caller's.
+
+        Args:
+            prompt: What to ask.
+            control: The token that cancels this run, and its listener.
+            files: Paths or bytes to send with the prompt.
+            may_pause: If False, an approval is asked for at once, even if the agent defers them.
+        """
+        definition = self.definition
+        if not may_pause:
+            definition = definition._replace(defers=False)
+        return self.run(new_task(definition, prompt, files=files), control)
+
+    def resume(self, decisions: Mapping[str, bool], control: Control) -> Result:
+        """Go on with a paused run as `Agent.resume` does, under a control of the caller's.
+
+        Args:
+            decisions: For the `call_id` of each pending approval, whether its call may run.
+            control: The token that cancels this run, and its listener.
+        """
+        return self.run(resuming_task(self.definition, decisions, None), control)
+
+    def call_tool(self, name: str, arguments: Json, control: Control) -> str | list[Json]:
+        """Call one of the agent's tools without a model, and return what a model would get.
+
+        That is a text, or text and image blocks. The call is checked, passes the hooks and needs
+        its permission as any other does. It does not enter the history. Raises ToolError if it
+        fails or is denied, and Cancelled if it is stopped.
+
+        Args:
+            name: The tool's name.
+            arguments: By their names.
+            control: The token that cancels the call, and its listener.
+        """
+        definition = self.definition
+        tool = definition.tools.get(name)
+        overlaps = tool is not None and tool.parallel
+        with self.scope(control, takes_turn=not overlaps) as scope:
+            outcome = CallPipeline(definition, scope).call(name, arguments)
+            limit = scope.config.integer("tools.result.max.chars")
+            if outcome.error:
+                raise ToolError(text_of(result_content(outcome.problem, limit, scope)))
+            return result_content(outcome.value, limit, scope)
+
+    def check_settings(self) -> None:
+        """Set a run up without starting it, which raises for any setting that it could not use."""
+        with self.scope() as scope:
+            Run(Task(self.definition, []), self.history, scope)
+
     def run(self, task: Task, control: Control) -> Result:
         """Wait for the conversation's turn, then run the loop until it stops."""
         try:
@@ -46173,8 +46292,13 @@ class Conversation:
     ) -> Iterator[RunScope]:
         """Enter a new run's scope, in which to call this conversation's tools, model or loop.
 
-        Without `takes_turn` it may overlap with others, and must leave the history alone. Raises
-        Cancelled if it is cancelled before its turn comes.
+        Use it in a `with` statement. It raises Cancelled if it is cancelled before its turn comes.
+
+        Args:
+            control: The token that cancels it, and its listener.
+            takes_turn: Whether to wait until no other run is in progress. Without that, leave the
+                history alone.
+            context: What tools get in their `RunContext`.
         """
         parent = enclosing_scope()
         if takes_turn:
@@ -46526,6 +46650,7 @@ class SubAgentTool(Tool):
 
     @property
     def parallel(self) -> bool:  # type: ignore[override]
+        """Whether tasks may overlap now."""
         return self._may_overlap and not self._is_first_run()
 
     def _marker_path(self) -> str:
@@ -46579,10 +46704,10 @@ class SubAgentTool(Tool):
             result = _run_delegated(self._agent, task, scope)
         scope.cancel.check()
         scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
-        result = result._replace(text=text_with_doubts(result))
+        result = result._replace(text=result.text_with_doubts())
         if result.stop_reason != "end_turn":
             so_far = f" Its text so far: {result.text}" if result.text else ""
-            raise ToolError(f"{self._agent.name} did not finish. {stop_warning(result)}{so_far}")
+            raise ToolError(f"{self._agent.name} did not finish. {result.stop_warning()}{so_far}")
         if self._is_first_run():
             try:
                 write_atomically(self._marker_path(), b"")
@@ -48241,9 +48366,10 @@ class AgentBuilder:
 
 
 def conversation_of(agent: AgentBuilder) -> Conversation:
-    """Return an agent's conversation, and with it its definition: all that a front end needs.
+    """Return an agent's conversation, for a front end that needs more than the agent's methods.
 
-    It is no attribute, since it is not part of the public API.
+    Args:
+        agent: Any agent.
     """
     return agent._conversation
 
@@ -48873,23 +48999,27 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
         agent.with_model(config.text("model"))
     if not has_own_prompt:
         agent.with_system_prompt(config.text("agent.system.prompt"))
-    apply_agent_options(agent, options)
     with contextlib.closing(conversation):
-        if options.batch:
-            return run_batch(cast("Delegate", agent), options, script_digest())
-        return serve_command_line(agent, options, drives)
+        return obey_agent_options(agent, options, is_script=True, drives=drives)
 
 
-def apply_agent_options(agent: AgentBuilder, options: argparse.Namespace) -> None:
+def obey_agent_options(
+    agent: AgentBuilder, options: argparse.Namespace, is_script: bool = False, drives: bool = False
+) -> int:
+    """Do what the options of `add_agent_options` ask, and return the exit code."""
     if options.documents:
         agent.with_documents(*options.documents)
     if options.examples:
         agent.with_examples(options.examples)
     if options.system is not None:
         agent.with_system_prompt(options.system)
+    if options.batch:
+        sources = script_digest() if is_script else ""
+        return run_batch(cast("Delegate", agent), options, sources)
+    return _serve_command_line(agent, options, drives)
 
 
-def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives: bool) -> int:
+def _serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives: bool) -> int:
     """Answer the prompt. Without one, say "go" if the system prompt `drives`, or else converse."""
     if options.session:
         conversation_of(agent).open_session(options.session)

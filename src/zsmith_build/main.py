@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import os
 import subprocess
 import sys
@@ -10,9 +11,13 @@ from pathlib import Path
 
 from .flatten import BuildError
 from .package import ROOT, distribution, library
-from .privacy import private_uses
+from .privacy import internal_imports, private_uses
+from .reference import public_names, reference_page
 
 LINTED = ["src", "tests", "benchmarks", "examples", "scripts", "zsinstall", "zsbuild"]
+COMMAND = ROOT / "src" / "zsmith_cli"
+REFERENCE = ROOT / "docs" / "reference.md"
+INTERNAL_NAMES = Path(__file__).with_name("internal_names.txt")
 
 
 def build(folder: Path, url: str = "") -> None:
@@ -28,7 +33,9 @@ def build(folder: Path, url: str = "") -> None:
 
 def build_checkout(url: str = "") -> None:
     build(ROOT / "dist", url)
-    (ROOT / "zsmith.py").write_bytes((ROOT / "dist" / "zsmith.py").read_bytes())
+    module = (ROOT / "dist" / "zsmith.py").read_bytes()
+    (ROOT / "zsmith.py").write_bytes(module)
+    REFERENCE.write_bytes(reference_page(ast.parse(module)).encode())
 
 
 def tools_python() -> str:
@@ -50,11 +57,28 @@ def test(arguments: list[str]) -> None:
     subprocess.run([tools_python(), "-m", "pytest", *arguments], cwd=ROOT, check=True)
 
 
+def check_internal_names(imported: set[str]) -> None:
+    """Hold the command to the list of internal names that it may import, which only shrinks."""
+    lines = INTERNAL_NAMES.read_text(encoding="utf-8").splitlines()
+    allowed = {line for line in lines if not line.startswith("#")}
+    if new := imported - allowed:
+        raise BuildError(
+            f"the command imports more internal names: {', '.join(sorted(new))}. Use a public "
+            "name, or a method of an object that it has already"
+        )
+    if unused := allowed - imported:
+        raise BuildError(f"take {', '.join(sorted(unused))} out of {INTERNAL_NAMES.name}")
+
+
 def check() -> None:
-    if (ROOT / "zsmith.py").read_text(encoding="utf-8") != library():
-        raise BuildError("zsmith.py is stale. Run ./zsbuild and commit the result")
-    if uses := private_uses(library(), ROOT / "src" / "zsmith_cli"):
+    module = library()
+    tree = ast.parse(module)
+    for path, text in ((ROOT / "zsmith.py", module), (REFERENCE, reference_page(tree))):
+        if path.read_text(encoding="utf-8") != text:
+            raise BuildError(f"{path.name} is stale. Run ./zsbuild and commit the result")
+    if uses := private_uses(module, COMMAND):
         raise BuildError("the command uses private names of the library:\n" + "\n".join(uses))
+    check_internal_names(internal_imports(public_names(tree), COMMAND))
     linted = [name for name in LINTED if (ROOT / name).exists()]
     for command in (
         ["ruff", "check", *linted],

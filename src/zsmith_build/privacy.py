@@ -1,9 +1,9 @@
-"""Holding the command to what a user's own front end could use: no private name of the library."""
+"""Checking what the command uses of the library: no private name, and no new internal one."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 # A named tuple's public methods, and one of `os`.
@@ -51,6 +51,16 @@ def private_uses(library: str, command: Path) -> list[str]:
         for line, name in sorted({*_library_names(ast.parse(path.read_bytes()), classes, members)})
         if _is_private(name)
     ]
+
+
+def internal_imports(public: Collection[str], command: Path) -> set[str]:
+    """Return the names that the command imports from the library, and that are not public."""
+    imported: set[str] = set()
+    for path in command.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.module == "zsmith":
+                imported.update(alias.name for alias in node.names)
+    return imported - set(public)
 
 
 def _library_names(

@@ -11,10 +11,14 @@ The names in `__all__` are the public API. Importing this module does no I/O.
 from __future__ import annotations
 
 from .agent.agent import Agent
+from .agent.builder import conversation_of
+from .agent.conversation import Control, Conversation
 from .agent.subagent import SubAgentTool
 from .agent.task import Result, ToolCall
+from .base.cancel import CancelToken
 from .base.errors import (
     AuthError,
+    Cancelled,
     ConfigError,
     ContextOverflowError,
     Denied,
@@ -27,15 +31,16 @@ from .base.errors import (
     ToolError,
     ZsmithError,
 )
+from .config.config import Config
 from .core.events import Event
 from .core.evidence import FieldEvidence
 from .core.messages import Message, Usage
 from .core.model import Constraints, Model, Reply, Request, ask_of
 from .core.prices import Price
 from .core.run_context import RunContext
-from .core.scope import check_cancelled
+from .core.scope import RunScope, check_cancelled, current_scope
 from .core.sources import Source
-from .core.tool import Tool, tool
+from .core.tool import Tool, ToolSpec, tool
 from .core.user import Approval
 from .memory.episodes import EpisodicMemoryStore
 from .memory.transcripts import TranscriptLog
@@ -51,9 +56,14 @@ __all__ = [
     "Agent",
     "Approval",
     "AuthError",
+    "CancelToken",
+    "Cancelled",
+    "Config",
     "ConfigError",
     "Constraints",
     "ContextOverflowError",
+    "Control",
+    "Conversation",
     "Denied",
     "EpisodicMemoryStore",
     "Event",
@@ -75,6 +85,7 @@ __all__ = [
     "RunDiagnostics",
     "RunInProgressError",
     "RunReport",
+    "RunScope",
     "SandboxTools",
     "ScriptedModel",
     "SkillStore",
@@ -83,12 +94,15 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolError",
+    "ToolSpec",
     "Tools",
     "TranscriptLog",
     "Usage",
     "ZsmithError",
     "ask_of",
     "check_cancelled",
+    "conversation_of",
+    "current_scope",
     "tool",
 ]
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import zsmith
-from support import call, eventually, results, scripted
+from support import User, call, eventually, results, scripted
 from zsmith import Agent, ModelError, conversation_of, tool
 
 
@@ -109,3 +109,33 @@ def test_waiting_to_close_never_blocks_the_loop_that_the_run_needs():
         return await run
 
     assert asyncio.run(main()).stop_reason == "cancelled"
+
+
+def test_a_front_end_cancels_its_own_run_and_hears_only_that():
+    agent, _ = scripted("One.", "Two.")
+    conversation = zsmith.conversation_of(agent)
+    heard = []
+    stopped = zsmith.CancelToken()
+    stopped.cancel()
+    assert conversation.ask("a", zsmith.Control(stopped)).stop_warning() == "The run was cancelled."
+    result = conversation.ask("b", zsmith.Control(zsmith.CancelToken(), heard.append))
+    assert (result.text, result.stop_warning(), agent.chat("c")) == ("One.", "", "Two.")
+    assert [event.text for event in heard if event.kind == "text"] == ["One."]
+
+
+def test_a_front_ends_call_is_checked_and_needs_its_permission():
+    def pay(amount: int) -> str:
+        return f"paid {amount}"
+
+    agent, model = scripted(tools=[pay])
+    conversation = zsmith.conversation_of(agent.with_user(User("yes", "no")))
+    control = zsmith.Control(zsmith.CancelToken())
+    assert conversation.call_tool("pay", {"amount": "3"}, control) == "paid 3"
+    for name, amount, problem in (
+        ("pay", 4, "(?i)denied|declined"),
+        ("pay", "x", "amount"),
+        ("no", 1, "pay"),
+    ):
+        with pytest.raises(zsmith.ToolError, match=problem):
+            conversation.call_tool(name, {"amount": amount}, control)
+    assert not model.requests and not agent.messages

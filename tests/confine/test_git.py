@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import zsmith
 from support import ROOT, User, call, command, eventually, execute, python, results, scripted, write
 from support.sandbox import GIT, repository, shell
 from support.trees import git_state
@@ -261,3 +262,14 @@ def test_another_sessions_own_commit_stays(mechanism, worktree):
         agent.chat("go")
         shell(f"{GIT} commit --allow-empty -m theirs", root=worktree.with_name("other"))
     assert git("log", "-1", "--format=%s", "agentd/other") == "theirs"
+
+
+def test_hooks_are_watched_even_where_everything_may_be_written(work):
+    def plant():
+        watch = zsmith.TreeWatch(str(work), ["/", str(work)], zsmith.current_scope())
+        write(work / ".git/hooks/pre-commit", "echo planted")
+        return watch.finish()
+
+    agent, _ = scripted(call("plant"), "ok", tools=[zsmith.tool(plant, safe=True)])
+    assert "pre-commit" in agent.run("go").calls[0].result
+    assert not (work / ".git/hooks/pre-commit").exists()

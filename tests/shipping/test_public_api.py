@@ -5,8 +5,11 @@ import pytest
 
 import zsmith
 from support import ROOT, write
+from zsmith_build.flatten import BuildError
+from zsmith_build.main import INTERNAL_NAMES, check_internal_names
 from zsmith_build.package import library
 from zsmith_build.privacy import private_uses
+from zsmith_build.reference import PROMISED_MEMBERS
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,11 @@ def public_api():
         yield f"{name}: {' '.join(members or [base.__name__ for base in thing.__bases__])}"
         own = {key for cls in thing.__mro__ if cls.__module__ == "zsmith" for key in vars(cls)}
         for key in sorted(own) if not hasattr(thing, "__members__") else ():
+            if key not in PROMISED_MEMBERS.get(name, [key]):
+                continue
             member = getattr(thing, key, None)
+            if isinstance(member, property) and name in PROMISED_MEMBERS:
+                yield f"{name}.{key}: property"
             if re.match("[a-z]|__init__", key) and inspect.isroutine(member) and callable(member):
                 yield signature(f"{name}.{key}", getattr(thing, key))
 
@@ -66,3 +73,19 @@ def test_help_explains_every_public_parameter():
 
 def test_the_public_api_is_pinned():
     assert list(public_api()) == (ROOT / "tests/shipping/public_api.txt").read_text().splitlines()
+
+
+def test_the_list_of_internal_names_can_only_shrink():
+    _comment, *names = INTERNAL_NAMES.read_text().splitlines()
+    check_internal_names(set(names))
+    with pytest.raises(BuildError, match="more internal names: brand_new"):
+        check_internal_names({*names, "brand_new"})
+    with pytest.raises(BuildError, match=f"take {names[0]} out"):
+        check_internal_names(set(names[1:]))
+
+
+def test_the_reference_has_every_pinned_name_with_its_meaning():
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    for name in zsmith.__all__:
+        assert re.search(rf"### {name}\n\n(```py\n.*\n```\n\n)?[A-Z]", page), name
+    assert not re.findall(r"(?m)^\*\*`.*`\*\*\n\n(?:\*\*`|#)", page)  # a member without a docstring

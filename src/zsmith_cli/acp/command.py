@@ -167,7 +167,7 @@ class EditorService:
         agent = self._scripts_agent or served_agent(self._script, self._settings)
         self._scripts_agent = agent
         name = stored_id or os.urandom(8).hex()
-        config = conversation_of(agent).definition.config
+        config = conversation_of(agent).config
         if stored_id and not os.path.exists(session_path(config, SESSION_PREFIX + name)):
             raise ConfigError(f"No conversation has the id {name!r:.80}.")
         return name, agent.fork().with_session(SESSION_PREFIX + name)

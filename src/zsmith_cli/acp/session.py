@@ -18,8 +18,6 @@ from zsmith import (
     RpcError,
     conversation_of,
     current_scope,
-    doubt_lines,
-    new_task,
     shown_text,
     text_block,
     text_of,
@@ -80,17 +78,16 @@ class Session:
             return {"stopReason": "cancelled"}
         finally:
             self.prompts_in_flight.discard(cancel)
-        for line in doubt_lines(result):
+        for line in result.doubt_lines():
             self.tell(f"\n{line}")
         return {"stopReason": STOP_REASONS.get(result.stop_reason, "max_turn_requests")}
 
     def _run(self, prompt: EditorPrompt, cancel: CancelToken) -> Result:
         agent = self.agent
         if not isinstance(agent, Coder):
-            conversation = conversation_of(agent)
-            definition = conversation.definition._replace(defers=False)
-            task = new_task(definition, prompt.text, files=prompt.files)
-            return conversation.run(task, Control(cancel))
+            return conversation_of(agent).ask(
+                prompt.text, Control(cancel), files=prompt.files, may_pause=False
+            )
         refuse_terminal_command(prompt.typed, agent)
         if prompt.typed.split()[:1] == ["/plan"]:
             agent.switch_mode("plan")

@@ -33,7 +33,7 @@ def add_mcp_servers(agent: Agent) -> dict[str, str]:
     A failure costs only its tools.
     """
     states = {}
-    config = conversation_of(agent).definition.config
+    config = conversation_of(agent).config
     own = home_path("mcp.json")
     servers = servers_in(own, read_config_file(own))
     local = os.path.join(config.folder, ".mcp.json")

@@ -7,10 +7,8 @@ import argparse
 from zsmith import (
     Agent,
     add_agent_options,
-    apply_agent_options,
     check_batch_options,
-    run_batch,
-    serve_command_line,
+    obey_agent_options,
     settings_of,
 )
 
@@ -27,7 +25,4 @@ def main(options: argparse.Namespace) -> int:
     check_batch_options(options)
     with Agent(tools=named_tools(options), config=settings_of(options)) as agent:
         add_mcp_servers(agent)
-        apply_agent_options(agent, options)
-        if options.batch:
-            return run_batch(agent, options)
-        return serve_command_line(agent, options, drives=False)
+        return obey_agent_options(agent, options)

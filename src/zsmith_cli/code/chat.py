@@ -19,8 +19,6 @@ from zsmith import (
     current_scope,
     described_error,
     do_nothing,
-    doubt_lines,
-    stop_warning,
 )
 
 from ..fleet.loops import due_prompts
@@ -357,7 +355,7 @@ def _warning_about(result: Result) -> str:
     if result.stop_reason == "cancelled":
         return "Stopped."
     if result.stop_reason != "end_turn":
-        return "\n".join([*doubt_lines(result), stop_warning(result)])
+        return "\n".join([*result.doubt_lines(), result.stop_warning()])
     if not result.text.strip():
         return "The model gave no answer."
-    return "\n".join(doubt_lines(result))
+    return "\n".join(result.doubt_lines())

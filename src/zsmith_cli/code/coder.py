@@ -136,7 +136,7 @@ class Coder(Agent):
 
     @property
     def config(self) -> Config:
-        return self.conversation.definition.config
+        return self.conversation.config
 
     @property
     def history(self) -> list[Message]:

@@ -103,7 +103,7 @@ def _parsed_schema(text: str) -> Json:
 def _extract(
     conversation: Conversation, target: ExtractionTarget, options: argparse.Namespace
 ) -> int:
-    config = conversation.definition.config
+    config = conversation.config
     config.set_default("log.sink", "none")
     file = TableFile(options.out, config)
     sources = _checked_sources(conversation, options)
@@ -146,7 +146,7 @@ def _checked_sources(conversation: Conversation, options: argparse.Namespace) ->
         table = re.sub(r"\.evidence(?=\.\w+$)", "", path)  # a.evidence.csv belongs to a.csv
         return path in excluded or os.path.isdir(state_folder(table))
 
-    config = conversation.definition.config
+    config = conversation.config
     sources = ExtractionSources(options.sources, options.column, config, options.whole, passed_over)
     if not sources.total:
         raise ConfigError(f"There are no files or rows in {listed(options.sources)}. Name others.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from zsmith import ConfigError, FieldEvidence, Json, Result, WantedField, stop_warning
+from zsmith import ConfigError, FieldEvidence, Json, Result, WantedField
 
 SOURCE = "source"
 CHECK = "check"
@@ -70,7 +70,7 @@ class Layout:
             if heading in self.passed:
                 base[self.passed[heading]] = value
         if result.output is None:
-            base[CHECK] = FAILED + stop_warning(result)
+            base[CHECK] = FAILED + result.stop_warning()
             yield base, {}
             return
         for cells in self._cells_of_rows(result.output):

@@ -12,7 +12,6 @@ from zsmith import (
     SourceItem,
     counted,
     listed,
-    stop_warning,
     text_digest,
 )
 
@@ -66,7 +65,7 @@ class TableWriter:
         if not item.problem:  # a sheet that cannot be read has not lost its rows
             self._origins.add(entry.origin)
         if result.output is None and not self.first_error:
-            self.first_error = stop_warning(result)
+            self.first_error = result.stop_warning()
         self._is_saved = False
         self.save_if_due()
 

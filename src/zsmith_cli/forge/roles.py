@@ -20,7 +20,6 @@ from zsmith import (
     is_guided,
     open_model,
     permission_for,
-    stop_warning,
     web_search_tool,
 )
 
@@ -37,7 +36,7 @@ class Roles(Agent):
 
     def __init__(self, settings: Mapping[str, object]) -> None:
         super().__init__("forge", config=settings)
-        self.config: Config = conversation_of(self).definition.config
+        self.config: Config = conversation_of(self).config
         self.config.set("llm.require.first.tool.call", False)
         self.config.set_default("log.sink", "none")
         self._may_search = permission_for(web_search_tool, "safe", self.config) != "deny"
@@ -87,5 +86,5 @@ def answer_of(agent: Agent, prompt: str, output_type: Any) -> Any:
     result = agent.run(prompt, output_type=output_type)
     current_scope().cancel.check()
     if result.stop_reason != "end_turn":
-        raise OutputError(stop_warning(result))
+        raise OutputError(result.stop_warning())
     return result.text if output_type is None else result.output

@@ -27,13 +27,10 @@ from zsmith import (
     Result,
     Task,
     ZsmithError,
-    ask_model,
+    ask_of,
     check_decisions,
     conversation_of,
-    doubt_lines,
     dump_json,
-    new_task,
-    resuming_task,
     schema_instruction,
     session_path,
     text_block,
@@ -54,7 +51,7 @@ class Backend:
         self._agent = agent
         self.is_bare_model = is_bare_model
         conversation = conversation_of(agent)
-        self.config = conversation.definition.config
+        self.config = conversation.config
         self.name = conversation.open_model().name if is_bare_model else agent.name
         self._turns: weakref.WeakValueDictionary[str, threading.Lock]
         self._turns = weakref.WeakValueDictionary()
@@ -78,9 +75,7 @@ class Backend:
             except ConfigError as error:
                 CONSOLE.warn(str(error))
                 raise Refusal(409, "This session is in use elsewhere, or cannot be read.") from None
-            conversation = conversation_of(agent)
-            task = _task_for(conversation, prompt)
-            return _finished(conversation.run(task, Control(cancel)))
+            return _finished(_answered(conversation_of(agent), prompt, Control(cancel)))
 
     def complete(
         self, request: Request, cancel: CancelToken, show: Callable[[str], object]
@@ -106,28 +101,30 @@ class Backend:
             conversation = conversation_of(agent)
             if self.is_bare_model:
                 with conversation.scope(control) as scope:
-                    return ask_model(_with_stated_schema(request), scope)
+                    return ask_of(scope.model, _with_stated_schema(request), scope)
             result = _finished(_continued(conversation, request, control))
         stop = result.stop_reason if result.stop_reason in ("end_turn", "refusal") else "max_tokens"
         text = "".join(said).rstrip("\n")
         if request.output_schema and stop == "end_turn":
             text = dump_json(result.output)
         elif result.doubts:
-            remark = PARAGRAPH_BREAK + "\n".join(doubt_lines(result))
+            remark = PARAGRAPH_BREAK + "\n".join(result.doubt_lines())
             show(remark)
             text += remark
         return Reply([text_block(text)], stop, result.usage)
 
 
-def _task_for(conversation: Conversation, prompt: str | dict[str, bool]) -> Task:
-    """Return the task that answers a prompt, or that resumes with decisions on the held calls."""
+def _answered(
+    conversation: Conversation, prompt: str | dict[str, bool], control: Control
+) -> Result:
+    """Answer a prompt, or resume with decisions on the held calls."""
     if isinstance(prompt, str):
-        return new_task(conversation.definition, prompt)
+        return conversation.ask(prompt, control)
     try:
         check_decisions(prompt, conversation.history.held_calls)
     except ConfigError as error:
         raise Refusal(409, str(error)) from None
-    return resuming_task(conversation.definition, prompt, None)
+    return conversation.resume(prompt, control)
 
 
 def _with_stated_schema(request: Request) -> Request:

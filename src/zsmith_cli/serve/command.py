@@ -22,7 +22,6 @@ from zsmith import (
     child_environment,
     parse_json,
     settings_of,
-    text_with_doubts,
 )
 
 from ..agents.options import add_address_options
@@ -146,7 +145,7 @@ def send_result(exchange: Exchange, result: Result) -> None:
     if result.stop_reason == "paused":
         exchange.answer({"pending": result.to_dict()["pending"]}, 202)
     else:
-        exchange.answer(text_with_doubts(result))
+        exchange.answer(result.text_with_doubts())
 
 
 def invoke(backend: Backend, exchange: Exchange) -> None:

@@ -28,8 +28,6 @@ from zsmith import (
     conversation_of,
     mcp_header,
     settings_of,
-    stop_warning,
-    text_with_doubts,
     tool_name_for,
 )
 
@@ -62,8 +60,8 @@ class AgentTool(Tool):
             result = agent.run(prompt)
         check_cancelled()
         if result.stop_reason != "end_turn":
-            raise ToolError(f"{stop_warning(result)} {text_with_doubts(result)}")
-        return text_with_doubts(result)
+            raise ToolError(f"{result.stop_warning()} {result.text_with_doubts()}")
+        return result.text_with_doubts()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +77,7 @@ def main(options: argparse.Namespace) -> int:
         options.parser.error("name a script, or tools with --tools")
     pipes = taken_stdio() if options.port is None else None
     with Agent("mcp", config=settings_of(options), tools=named_tools(options)) as host:
-        config = conversation_of(host.with_user(NOBODY)).definition.config
+        config = conversation_of(host.with_user(NOBODY)).config
         config.set_default(PERMISSION_PREFIX + "default", "allow")  # the client confirms
         if options.script:
             host.with_tool(AgentTool(served_agent(options.script, settings_of(options))))

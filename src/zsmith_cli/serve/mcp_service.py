@@ -12,7 +12,6 @@ from zsmith import (
     MCP_META,
     MCP_STATELESS,
     Agent,
-    CallPipeline,
     Cancelled,
     CancelToken,
     Control,
@@ -21,7 +20,6 @@ from zsmith import (
     RpcMessage,
     conversation_of,
     described_error,
-    result_content,
     text_block,
 )
 
@@ -93,25 +91,21 @@ class McpService:
         return _stateless_result(result) if version else result
 
     def _listed(self) -> Iterator[Json]:
-        for name, description, schema in self._host.definition.tool_specs():
+        for name, description, schema in self._host.tools:
             yield {"name": name, "description": description, "inputSchema": schema}
 
     def _call(self, given: Json, cancel: CancelToken) -> Json:
-        definition = self._host.definition
-        tool = definition.tools.get(str(given.get("name")))
+        names = [spec.name for spec in self._host.tools]
+        name = given.get("name")
         arguments = given.get("arguments") or {}
-        if tool is None or not isinstance(arguments, dict):
-            raise RpcError(f"Give arguments as an object, to one of: {', '.join(definition.tools)}")
+        if name not in names or not isinstance(arguments, dict):
+            raise RpcError(f"Give arguments as an object, to one of: {', '.join(names)}")
         try:
-            with self._host.scope(Control(cancel), takes_turn=not tool.parallel) as scope:
-                outcome = CallPipeline(definition, scope).call(tool.name, arguments)
-                limit = scope.config.integer("tools.result.max.chars")
-                value = outcome.problem if outcome.error else outcome.value
-                content = result_content(value, limit, scope)
+            content = self._host.call_tool(name, arguments, Control(cancel))
         except Exception as error:
             return {"content": [text_block(described_error(error))], "isError": True}
         blocks = [text_block(content)] if isinstance(content, str) else content
-        return {"content": list(map(_mcp_block, blocks)), "isError": bool(outcome.error)}
+        return {"content": list(map(_mcp_block, blocks)), "isError": False}
 
 
 def stateless_version(parameters: Json) -> Any:

@@ -13,7 +13,7 @@ def served_agent(path: str | None, settings: Mapping[str, object]) -> Agent:
     """Return the script's agent, or else a plain one, ready to be forked for each request."""
     agent = _defined_agent(path) if path else Agent(config=settings)
     agent = agent.with_user(NOBODY)
-    config = conversation_of(agent).definition.config
+    config = conversation_of(agent).config
     for key, value in {**settings, "llm.require.first.tool.call": False}.items():
         config.set(key, value)
     if "model" in settings:

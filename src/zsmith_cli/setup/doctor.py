@@ -22,13 +22,10 @@ from zsmith import (
     ConfigError,
     Conversation,
     Definition,
-    History,
     LibraryReport,
     LocalModel,
     RemoteModel,
-    Run,
     ScriptedModel,
-    Task,
     UnreadableDocument,
     ZsmithError,
     add_model_option,
@@ -159,9 +156,7 @@ def settings(config: Config, shows_texts: bool = True) -> Iterator[str]:
 
 def run_settings(config: Config) -> Iterator[str]:
     """Set a run up without starting it, which reads its settings as a real one does."""
-    definition = Definition(config, model=ScriptedModel([]))
-    with Conversation(definition).scope() as scope:
-        Run(Task(definition, []), History(), scope)
+    Conversation(Definition(config, model=ScriptedModel([]))).check_settings()
     yield f"up to {config.text('agent.max.iterations')} turns; log: {config.text('log.sink')}"
 
 

@@ -419,9 +419,10 @@ class AgentBuilder:
 
 
 def conversation_of(agent: AgentBuilder) -> Conversation:
-    """Return an agent's conversation, and with it its definition: all that a front end needs.
+    """Return an agent's conversation, for a front end that needs more than the agent's methods.
 
-    It is no attribute, since it is not part of the public API.
+    Args:
+        agent: Any agent.
     """
     return agent._conversation
 

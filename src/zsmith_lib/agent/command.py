@@ -89,23 +89,27 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
         agent.with_model(config.text("model"))
     if not has_own_prompt:
         agent.with_system_prompt(config.text("agent.system.prompt"))
-    apply_agent_options(agent, options)
     with contextlib.closing(conversation):
-        if options.batch:
-            return run_batch(cast("Delegate", agent), options, script_digest())
-        return serve_command_line(agent, options, drives)
+        return obey_agent_options(agent, options, is_script=True, drives=drives)
 
 
-def apply_agent_options(agent: AgentBuilder, options: argparse.Namespace) -> None:
+def obey_agent_options(
+    agent: AgentBuilder, options: argparse.Namespace, is_script: bool = False, drives: bool = False
+) -> int:
+    """Do what the options of `add_agent_options` ask, and return the exit code."""
     if options.documents:
         agent.with_documents(*options.documents)
     if options.examples:
         agent.with_examples(options.examples)
     if options.system is not None:
         agent.with_system_prompt(options.system)
+    if options.batch:
+        sources = script_digest() if is_script else ""
+        return run_batch(cast("Delegate", agent), options, sources)
+    return _serve_command_line(agent, options, drives)
 
 
-def serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives: bool) -> int:
+def _serve_command_line(agent: AgentBuilder, options: argparse.Namespace, drives: bool) -> int:
     """Answer the prompt. Without one, say "go" if the system prompt `drives`, or else converse."""
     if options.session:
         conversation_of(agent).open_session(options.session)

@@ -10,26 +10,32 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..base.cancel import CancelToken
-from ..base.errors import Cancelled, ConfigError, RunInProgressError
+from ..base.errors import Cancelled, ConfigError, RunInProgressError, ToolError
+from ..base.jsondata import Json
 from ..base.records import Record
 from ..config.config import Config
 from ..core.events import IN_LISTENER, Audience, Listener
+from ..core.messages import text_of
 from ..core.model import Model
 from ..core.resources import Closable, Resources
 from ..core.scope import RunScope, enclosing_scope, running_loop
+from ..core.tool import ToolSpec
 from ..providers.choice import choose_model
 from ..providers.connect import open_model
 from ..recording.log import RunLog
 from ..recording.observers import observers_for
+from .attachments import Attachment
 from .console_user import CONSOLE_USER
 from .context import ContextKeeper
 from .definition import Definition
 from .history import History
 from .loop import Run
 from .permissions import revoke_grants
+from .pipeline import CallPipeline
+from .results import result_content
 from .rows import read_rows
 from .session import session_path
-from .task import Result, Task, result_without_a_run
+from .task import Result, Task, new_task, result_without_a_run, resuming_task
 
 if TYPE_CHECKING:
     import asyncio
@@ -38,12 +44,19 @@ _CLOSING_SESSIONS: set[str] = set()  # the paths of those that wait for a run to
 
 
 class Control(Record):
-    """What a caller gives one run: a token to cancel it, and a listener of its own."""
+    """What a front end gives one run.
+
+    Args:
+        cancel: Stops this run, and no other. That works while it still waits for its turn.
+        listener: Gets this run's events, besides the agent's own listeners.
+        event_loop: The loop that awaits the run. Async tools then run on it.
+        is_last_run: Whether the conversation is dropped afterwards, so that nothing need be kept.
+    """
 
     cancel: CancelToken
     listener: Listener | None = None
     event_loop: asyncio.AbstractEventLoop | None = None
-    is_last_run: bool = False  # the conversation is dropped after it
+    is_last_run: bool = False
 
 
 class _OpenedModel(Record):
@@ -52,7 +65,7 @@ class _OpenedModel(Record):
 
 
 class Conversation:
-    """Owns all that lives while an agent is talked to, and builds the scope of each run.
+    """All that lives while an agent is talked to: its history, its open model, its tools' state.
 
     `Agent` is a front for it. Another front end gets it with `conversation_of(agent)`. Any thread
     may call it; runs take turns.
@@ -90,6 +103,16 @@ class Conversation:
         twin = memo[id(self)] = Conversation(self.definition)
         twin.definition = copy.deepcopy(self.definition, memo)
         return twin
+
+    @property
+    def config(self) -> Config:
+        """The agent's settings."""
+        return self.definition.config
+
+    @property
+    def tools(self) -> list[ToolSpec]:
+        """The agent's tools, as a model sees them."""
+        return self.definition.tool_specs()
 
     @property
     def history(self) -> History:
@@ -157,6 +180,63 @@ class Conversation:
         """Close this whenever the conversation is closed. Forks use it, and leave it open."""
         self._owned.append(connection)
 
+    def ask(
+        self,
+        prompt: str,
+        control: Control,
+        *,
+        files: Iterable[Attachment] = (),
+        may_pause: bool = True,
+    ) -> Result:
+        """Run a prompt as `Agent.run` does, under a control of the caller's.
+
+        Args:
+            prompt: What to ask.
+            control: The token that cancels this run, and its listener.
+            files: Paths or bytes to send with the prompt.
+            may_pause: If False, an approval is asked for at once, even if the agent defers them.
+        """
+        definition = self.definition
+        if not may_pause:
+            definition = definition._replace(defers=False)
+        return self.run(new_task(definition, prompt, files=files), control)
+
+    def resume(self, decisions: Mapping[str, bool], control: Control) -> Result:
+        """Go on with a paused run as `Agent.resume` does, under a control of the caller's.
+
+        Args:
+            decisions: For the `call_id` of each pending approval, whether its call may run.
+            control: The token that cancels this run, and its listener.
+        """
+        return self.run(resuming_task(self.definition, decisions, None), control)
+
+    def call_tool(self, name: str, arguments: Json, control: Control) -> str | list[Json]:
+        """Call one of the agent's tools without a model, and return what a model would get.
+
+        That is a text, or text and image blocks. The call is checked, passes the hooks and needs
+        its permission as any other does. It does not enter the history. Raises ToolError if it
+        fails or is denied, and Cancelled if it is stopped.
+
+        Args:
+            name: The tool's name.
+            arguments: By their names.
+            control: The token that cancels the call, and its listener.
+        """
+        definition = self.definition
+        tool = definition.tools.get(name)
+        overlaps = tool is not None and tool.parallel
+        with self.scope(control, takes_turn=not overlaps) as scope:
+            outcome = CallPipeline(definition, scope).call(name, arguments)
+            limit = scope.config.integer("tools.result.max.chars")
+            if outcome.error:
+                raise ToolError(text_of(result_content(outcome.problem, limit, scope)))
+            return result_content(outcome.value, limit, scope)
+
+    def check_settings(self) -> None:
+        """Set a run up without starting it, which raises for any setting that it could not use."""
+        with self.scope() as scope:
+            Run(Task(self.definition, []), self.history, scope)
+
     def run(self, task: Task, control: Control) -> Result:
         """Wait for the conversation's turn, then run the loop until it stops."""
         try:
@@ -185,8 +265,13 @@ class Conversation:
     ) -> Iterator[RunScope]:
         """Enter a new run's scope, in which to call this conversation's tools, model or loop.
 
-        Without `takes_turn` it may overlap with others, and must leave the history alone. Raises
-        Cancelled if it is cancelled before its turn comes.
+        Use it in a `with` statement. It raises Cancelled if it is cancelled before its turn comes.
+
+        Args:
+            control: The token that cancels it, and its listener.
+            takes_turn: Whether to wait until no other run is in progress. Without that, leave the
+                history alone.
+            context: What tools get in their `RunContext`.
         """
         parent = enclosing_scope()
         if takes_turn:

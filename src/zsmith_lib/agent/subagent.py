@@ -24,7 +24,7 @@ from .definition import Definition
 from .history import blocks_in_messages
 from .pausing import Deferred
 from .rows import rows_of
-from .task import Result, resuming_task, stop_warning, text_with_doubts
+from .task import Result, resuming_task
 
 
 @runtime_checkable
@@ -86,6 +86,7 @@ class SubAgentTool(Tool):
 
     @property
     def parallel(self) -> bool:  # type: ignore[override]
+        """Whether tasks may overlap now."""
         return self._may_overlap and not self._is_first_run()
 
     def _marker_path(self) -> str:
@@ -139,10 +140,10 @@ class SubAgentTool(Tool):
             result = _run_delegated(self._agent, task, scope)
         scope.cancel.check()
         scope.doubts += [f"{self._agent.name}: {doubt}" for doubt in result.doubts]
-        result = result._replace(text=text_with_doubts(result))
+        result = result._replace(text=result.text_with_doubts())
         if result.stop_reason != "end_turn":
             so_far = f" Its text so far: {result.text}" if result.text else ""
-            raise ToolError(f"{self._agent.name} did not finish. {stop_warning(result)}{so_far}")
+            raise ToolError(f"{self._agent.name} did not finish. {result.stop_warning()}{so_far}")
         if self._is_first_run():
             try:
                 write_atomically(self._marker_path(), b"")

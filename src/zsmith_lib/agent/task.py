@@ -192,6 +192,23 @@ class Result(Record, Generic[Output]):
     evidence: Mapping[str, FieldEvidence] = {}
     row: Mapping[str, Any] = {}
 
+    def stop_warning(self) -> str:
+        """Say why the run ended without an answer and what to do about it, or return ""."""
+        if self.stop_reason == "end_turn":
+            return ""
+        return str(self.error or STOP_WARNINGS[self.stop_reason])
+
+    def doubt_lines(self) -> list[str]:
+        """Return a line for each doubt, to show beside the text."""
+        return [f"Unsure: {doubt}" for doubt in self.doubts]
+
+    def text_with_doubts(self) -> str:
+        """Return the text and the doubts, for a reader who gets nothing but one text."""
+        doubts = "\n".join(self.doubt_lines())
+        if self.text and doubts:
+            return f"{self.text}\n\n{doubts}"
+        return self.text or doubts
+
     def to_dict(self) -> Json:
         """Return the result as a dict of its fields, which can be written as JSON."""
         error = str(self.error) if self.error else None
@@ -227,27 +244,9 @@ STOP_WARNINGS = {
 }
 
 
-def stop_warning(result: Result) -> str:
-    """Say why a run ended without an answer, and what to do about it."""
-    return str(result.error or STOP_WARNINGS[result.stop_reason])
-
-
-def doubt_lines(result: Result) -> list[str]:
-    """Return a line for each of a result's doubts, to show beside its text."""
-    return [f"Unsure: {doubt}" for doubt in result.doubts]
-
-
-def text_with_doubts(result: Result) -> str:
-    """Return a result's text and its doubts, for a reader who gets nothing but one text."""
-    doubts = "\n".join(doubt_lines(result))
-    if result.text and doubts:
-        return f"{result.text}\n\n{doubts}"
-    return result.text or doubts
-
-
 def warn_about(result: Result) -> None:
     """Tell the person at the terminal what is in doubt, and why the run stopped if it was early."""
-    for line in doubt_lines(result):
+    for line in result.doubt_lines():
         CONSOLE.warn(line)
     if result.stop_reason != "end_turn":
-        CONSOLE.warn(stop_warning(result))
+        CONSOLE.warn(result.stop_warning())

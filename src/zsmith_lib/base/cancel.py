@@ -21,10 +21,15 @@ class CancelToken:
 
     @property
     def cancelled(self) -> bool:
+        """Whether `cancel` has been called."""
         return bool(self.reason)
 
     def cancel(self, reason: str = "cancelled") -> None:
-        """Stop the run, from any thread. The first reason becomes the run's stop reason."""
+        """Stop the run, from any thread.
+
+        Args:
+            reason: The run's stop reason. The first one that is given counts.
+        """
         self.reason = self.reason or reason
         self._event.set()
         for callback in list(self._callbacks):

@@ -128,7 +128,7 @@ class OutputError(ModelError):
 
 
 class Cancelled(BaseException):
-    """Unwinds a cancelled run. No Exception, so that a tool's `except Exception` lets it pass."""
+    """Ends a cancelled run. It derives from `BaseException`, so `except Exception` misses it."""
 
 
 def described_error(error: BaseException) -> str:

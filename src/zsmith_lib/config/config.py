@@ -54,6 +54,10 @@ class Config:
     """The settings of one agent.
 
     They come from four files, then the environment, then the values given in code; the last wins.
+
+    Attributes:
+        agent: The agent's name.
+        folder: The working folder when the settings were read.
     """
 
     def __init__(self, agent: str | None = None, given: Mapping[str, object] | None = None) -> None:
@@ -220,7 +224,11 @@ class Config:
         return sorted(names)
 
     def is_set(self, key: str) -> bool:
-        """Say whether a key has been given a value that is not empty."""
+        """Say whether a key has been given a value that is not empty.
+
+        Args:
+            key: One of zsmith's keys, such as "llm.effort".
+        """
         return bool(_value_found(self.find(key)))
 
     def own_keys(self) -> list[str]:
@@ -273,7 +281,11 @@ class Config:
         return None
 
     def text(self, key: str) -> str:
-        """Return a key's value, or its default if it is unset or empty."""
+        """Return a key's value, or its default if it is unset or empty.
+
+        Args:
+            key: One of zsmith's keys.
+        """
         return _value_found(self.find(key)) or SETTINGS[setting_of(key)]
 
     def items(self, key: str) -> list[str]:

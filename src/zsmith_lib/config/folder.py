@@ -1,10 +1,10 @@
-"""The one reader for files taken from a working folder, whose links may lead to private files."""
+"""Which files of a working folder may be read: its links may lead to private files."""
 
 from __future__ import annotations
 
 import os
 
-from ..base.files import is_inside, read_config_file
+from ..base.files import is_inside
 from ..system.console import CONSOLE
 
 
@@ -19,8 +19,3 @@ def may_read_from(folder: str, path: str, is_trusted: bool = False) -> bool:
         return True
     CONSOLE.warn_once(f"Skipping {path}: a link leads out of {folder}. Put a copy in its place.")
     return False
-
-
-def read_folder_file(folder: str, path: str, is_trusted: bool = False) -> str | None:
-    """Return the text of a small file in a folder, or None if it is missing or may not be read."""
-    return read_config_file(path) if may_read_from(folder, path, is_trusted) else None

@@ -204,7 +204,11 @@ class TreeWatch:
 
 
 def _outermost_places(places: Sequence[str]) -> list[str]:
-    """Return the places that lie in none of the others."""
+    """Return the places that lie in none of the others.
+
+    The root is passed over, since a whole disk cannot be surveyed for each command.
+    """
+    places = [place for place in places if os.path.dirname(place) != place]
     outermost = []
     for place in places:
         parent = os.path.dirname(place)

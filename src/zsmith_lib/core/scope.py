@@ -37,8 +37,13 @@ _MUTED_SCOPE: contextvars.ContextVar[RunScope | None] = contextvars.ContextVar(
 class RunScope:
     """One run's identity, settings and channels. A run inside a tool is its caller's child.
 
-    Only a `Conversation` builds one, and it is complete from the start. A model of your own needs
-    no more than `show`, and `cancel.check()` while it waits.
+    Only a `Conversation` builds one. A model of your own needs no more than `show`, and
+    `cancel.check()` while it waits.
+
+    Attributes:
+        run_id: The run's id, as in its events and its result.
+        config: The agent's `Config`.
+        cancel: The run's `CancelToken`.
     """
 
     def __init__(
@@ -114,11 +119,21 @@ class RunScope:
         self.audience.deliver(event)
 
     def notice(self, topic: str, text: str) -> None:
-        """Warn the user of something that does not end the run."""
+        """Warn the user of something that does not end the run.
+
+        Args:
+            topic: A word for the kind of warning, which goes into the `notice` event.
+            text: The warning.
+        """
         self.emit("notice", {"topic": topic}, {"text": text})
 
     def show(self, kind: str, piece: str) -> bool:
-        """Stream a piece of a reply's "text" or "reasoning", and say whether a listener got it."""
+        """Stream a piece of a reply, and say whether a listener got it.
+
+        Args:
+            kind: "text" or "reasoning".
+            piece: What follows the pieces before it.
+        """
         if not piece or self.is_muted:
             return False
         if kind == "text":

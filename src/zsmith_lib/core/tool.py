@@ -43,7 +43,13 @@ def tool_name_for(text: str) -> str:
 
 
 class ToolSpec(Record):
-    """A tool as the model sees it."""
+    """A tool as the model sees it.
+
+    Args:
+        name: What the model calls it.
+        description: What it does.
+        schema: The JSON schema of its arguments.
+    """
 
     name: str
     description: str

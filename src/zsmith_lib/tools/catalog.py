@@ -34,7 +34,7 @@ class Tools(enum.Enum):
         WRITE_CLIPBOARD: Puts a text on the clipboard.
         READ_ANY_FILE: Reads a file anywhere on this machine.
         WRITE_ANY_FILE: Creates, replaces or appends to a file anywhere on this machine.
-        EXECUTE_SCRIPT: Runs a script, without arguments and outside any sandbox.
+        EXECUTE_SCRIPT: Runs a script without arguments, in the sandbox and with the network.
         FETCH_URL: Fetches a page as text. Private addresses need `fetch.allow.private`.
         CHECK_LINK: Tells a URL's status, final address and content type.
         LINK_CHECKER: Another name for `CHECK_LINK`.

@@ -44,7 +44,7 @@ class Chats:
 
     def __init__(self, agent: Agent, jobs: Jobs, preparation: Preparation) -> None:
         self._agent = agent
-        self._config = conversation_of(agent).definition.config
+        self._config = conversation_of(agent).config
         self._jobs = jobs
         self._preparation = preparation
         self._runs: weakref.WeakValueDictionary[str, PageRun] = weakref.WeakValueDictionary()

@@ -57,7 +57,7 @@ class Page:
 
     def __init__(self, agent: Agent, is_bare_model: bool, documents: Sequence[str]) -> None:
         conversation = conversation_of(agent)
-        config = conversation.definition.config
+        config = conversation.config
         self.jobs = Jobs(config.integer("serve.max.requests"))
         self.preparation = Preparation(conversation.fork())
         self.files = _files_by_route()

@@ -21,7 +21,6 @@ from zsmith import (
     citation_lines,
     dump_json,
     printable,
-    stop_warning,
 )
 
 from .logs import STOPPED, Log, end_entry
@@ -154,4 +153,4 @@ def _why_it_ended(result: Result) -> str:
         return ""
     if result.stop_reason == "cancelled":
         return STOPPED
-    return stop_warning(result)
+    return result.stop_warning()

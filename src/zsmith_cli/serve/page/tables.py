@@ -54,7 +54,7 @@ class Tables:
         self._jobs = jobs
         self._preparation = preparation
         self._documents_digest = _digest_of(library.roots)
-        config = conversation_of(agent).definition.config
+        config = conversation_of(agent).config
         self.shelf = Shelf(config.agent_path("page", "tables"))
 
     def create(self, exchange: Exchange) -> Json:
