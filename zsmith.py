@@ -1058,7 +1058,10 @@ else:
             return dict(zip(self._fields, self))
 
         def _replace(self, **changes):
-            return type(self)(**{**self._asdict(), **changes})
+            values = tuple(map(changes.pop, self._fields, self))
+            if changes:
+                raise TypeError(f"{type(self).__name__} takes {', '.join(self._fields)}")
+            return tuple.__new__(type(self), values)
 
 
 # ======================================== base/timestamps.py
@@ -2675,10 +2678,10 @@ class Console:
 
     def progress(self, text: str) -> None:
         """Show a line that the next one replaces. An empty text removes it."""
-        if not _takes_escapes(sys.stderr):
+        if not (text or self._progress) or not _takes_escapes(sys.stderr):
             return
         with self._lock:
-            if self._held is None and (text or self._progress):
+            if self._held is None:
                 self._progress = printable(text)[: _terminal_width() - 1]
                 write_to(sys.stderr, _ERASE_CONSOLE_LINE + self._styled(self._progress, "dim"))
 
@@ -3258,6 +3261,44 @@ def help_formatter(
     except (OSError, ValueError):
         columns = 0
     return functools.partial(kind or argparse.HelpFormatter, width=(columns or 80) - 2)
+
+
+# ======================================== system/exiting.py
+# Letting a script's process end sooner, where nothing can be lost by that.
+
+
+def skip_last_collections() -> None:
+    """Spare Python the search for cycles as it exits, unless something waits to be finalised.
+
+    That search takes a tenth of a short run. But it is what closes a file that a script has left
+    open, so a plain `gc.freeze()` would lose all that is still in the file's buffer.
+    """
+    if _anything_awaits_finalising():
+        return
+    # Python empties each module that is still alive, which frees what its globals hold.
+    keeper: list[object] = [module for name, module in sys.modules.items() if name != __name__]
+    keeper.append(keeper)
+    gc.freeze()
+
+
+def _anything_awaits_finalising() -> bool:
+    """Say whether an object has a `__del__` that matters. Ours only let go of handles."""
+    objects = gc.get_objects()
+    kinds = list(map(type, objects))  # a loop over all objects would cost what is to be saved
+    finalised = {
+        kind for kind in set(kinds) if hasattr(kind, "__del__") and kind.__module__ != __name__
+    }
+    waiting = itertools.compress(objects, map(finalised.__contains__, kinds))
+    return not _standard_streams().issuperset(map(id, waiting))
+
+
+def _standard_streams() -> set[int]:
+    """Return the ids of the three standard streams and of their layers. Python flushes those."""
+    layers: list[object] = []
+    for stream in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
+        if isinstance(stream, io.TextIOWrapper):
+            layers += [stream, stream.buffer, getattr(stream.buffer, "raw", None)]
+    return set(map(id, layers))
 
 
 # ======================================== system/formats.py
@@ -5379,7 +5420,8 @@ class HttpResponse:
                 self._limit = "request"
         if wait is not None and wait <= 0:
             raise TimeoutError
-        self._connection.socket.settimeout(wait)
+        if wait != self._connection.socket.gettimeout():  # setting it is a system call
+            self._connection.socket.settimeout(wait)
 
     @contextlib.contextmanager
     def _explaining_failures(self) -> Iterator[None]:
@@ -5588,6 +5630,8 @@ class RpcMessage:
             raise RpcError("Invalid request", RpcError.INVALID_REQUEST)
         self._fields: Json = well_formed_json(fields)
         self.id = self._fields.get("id")
+        if isinstance(self.id, (list, dict)):
+            raise RpcError("An id is a text or a number", RpcError.INVALID_REQUEST)
         self.method = str(self._fields.get("method") or "")
         self.is_request = bool(self.method) and "id" in fields
 
@@ -8617,18 +8661,15 @@ class Wire:
         open_object = dump_json(fields).removesuffix("}")
         comma = "," if fields else ""
         head = f'{open_object}{comma}"{self.history_field}":['.encode()
-        pieces = [head]
+        if not items:
+            return [head + b"]}"]
+        pieces = []
         for start in range(0, len(items), _ITEMS_PER_PIECE):
             batch = items[start : start + _ITEMS_PER_PIECE]
-            if sum(map(len, batch)) < _LARGEST_JOINED_PIECE:
-                batch = [b",".join(batch)]
-            for piece in batch:
-                pieces += [piece, b","]
-        if items:
-            pieces.pop()
-        pieces.append(b"]}")
-        is_small = len(items) <= _ITEMS_PER_PIECE and sum(map(len, pieces)) < _LARGEST_JOINED_PIECE
-        return [b"".join(pieces)] if is_small else pieces
+            opening = b"," if start else head
+            closing = b"]}" if start + _ITEMS_PER_PIECE >= len(items) else b""
+            pieces += _body_pieces(opening, batch, closing)
+        return pieces
 
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Encode the messages, each only once, however many requests it is part of.
@@ -8724,6 +8765,22 @@ class Wire:
         beside_tools = request.tools and request.tool_choice != "none"
         usable = self.traits.schema_with_tools if beside_tools else self.traits.schema
         return request.output_schema if usable else None
+
+
+def _body_pieces(opening: bytes, items: list[bytes], closing: bytes) -> list[bytes]:
+    """Return history entries between commas, as one piece unless they are too large to copy.
+
+    Each piece costs the socket three system calls.
+    """
+    if sum(map(len, items)) < _LARGEST_JOINED_PIECE:
+        parts = [opening + items[0], *items[1:]]
+        parts[-1] += closing
+        return [b",".join(parts)]
+    pieces = [opening]
+    for item in items:
+        pieces += [item, b","]
+    pieces[-1] = closing
+    return pieces
 
 
 def other_effort_notice(model: str, wanted: str, sent: str) -> str:
@@ -9965,7 +10022,6 @@ MODEL_TABLE = {
     "groq/openai/gpt-oss-20b":  _model_row(_GPT_OSS,    131_072, (0.17, 0.36, 0.09)),
     "groq/qwen/qwen3.8-27b":    _model_row(_OPEN_MODEL, 131_072, (0.8, 4)),
 }
-# fmt: on
 
 # For a model without a row: a pattern for its name, its traits and its window. The first that is
 # found applies. An open model has no window here, since that is its server's to say.
@@ -14197,7 +14253,7 @@ class ThinkSplitter:
 
 def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
     """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
-    if reasoning or "<think>" in text:
+    if reasoning or "<think>" in text or "</think>" not in text:
         return reasoning, text
     end = re.search(_STRAY_THINK_END, text)
     return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
@@ -17829,7 +17885,13 @@ _CHAT_STOPS = {
     "model_context_window_exceeded": "max_tokens",
 }
 # Endings of a reply that the server has given up on: DeepSeek's, vLLM's, z.ai's and Gemini's.
-_CHAT_ABORTS = r"(?i)insufficient_system_resource|abort|network_error|malformed_|unexpected_tool"
+_CHAT_ABORTS = (
+    "insufficient_system_resource",
+    "abort",
+    "network_error",
+    "malformed_",
+    "unexpected_tool",
+)
 _STRICT_CALL_ID = r"[A-Za-z0-9]{9}"
 _FILLER_TURNS = {
     "assistant": {"role": "assistant", "content": "(I stopped here.)"},
@@ -17902,7 +17964,7 @@ class ChatDecoder(Decoder):
         reasoning, text = parted_at_stray_end(self.collected("reasoning"), self.collected("text"))
         refusal = self._refusal
         calls = self._calls.blocks()
-        if re.search(_CHAT_ABORTS, self._finish_reason):
+        if any(word in self._finish_reason.lower() for word in _CHAT_ABORTS):
             raise ServiceFault(f"the reply ended with {self._finish_reason}", retryable=True)
         if not any([self._finish_reason, text, reasoning, refusal, calls]):
             raise ServiceFault(
@@ -48978,7 +49040,7 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     """Read a script's arguments, do what they ask, and return the exit code."""
     import argparse
 
-    gc.freeze()  # what was imported need not be scanned again, here or when Python exits
+    atexit.register(skip_last_collections)
     parser = argparse.ArgumentParser(
         prog=script_name(),
         description=sys.modules["__main__"].__doc__,

@@ -78,6 +78,7 @@ class Bench:
                 options = {
                     "env": {**self.environment, **variables},
                     "cwd": self.folder,
+                    "stdin": subprocess.DEVNULL,
                     "stderr": log,
                 }
                 with subprocess.Popen(
@@ -157,6 +158,7 @@ def main():
         chat = {
             "Floor": bench.contestant("floor_chat.py"),
             "zsmith": bench.contestant("with_zsmith.py", "openai:gpt-4o"),
+            "zsmith, through `main()`": bench.contestant("with_zsmith_main.py", "gpt-4o"),
             "zsmith, imported from the pyz": bench.contestant(
                 "with_zsmith.py", "openai:gpt-4o", PYTHONPATH=str(ROOT / "dist/zsmith.pyz")
             ),

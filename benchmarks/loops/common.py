@@ -18,6 +18,10 @@ def lookup(key: str) -> str:
 
 def finish(answer):
     assert answer == "done", answer
+    report_memory()
+
+
+def report_memory():
     # Not getrusage, whose peak includes that of the process which started this one.
     with open("/proc/self/status") as status:
         print(next(line.split()[1] for line in status if line.startswith("VmHWM")))

@@ -44,7 +44,8 @@ class Part:
         self.imports: set[tuple[str, str]] = set()  # (module, name); no name for `import module`
         self.typing_imports: set[tuple[str, str]] = set()
         self._lines = path.read_text(encoding="utf-8").splitlines()
-        self._dropped: set[int] = set()
+        # The whole file is marked as not to be formatted, which a part must not undo.
+        self._dropped = {number for number, line in enumerate(self._lines) if line == "# fmt: on"}
         tree = ast.parse("\n".join(self._lines), self.name)
         self.docstring = ast.get_docstring(tree) or ""
         self.defines = {name for node in tree.body for name in _defined_names(node)}

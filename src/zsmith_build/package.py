@@ -31,6 +31,7 @@ HEADER = """\
 """
 
 
+@functools.cache
 def library() -> str:
     """Return the text of zsmith.py."""
     module = flatten(ROOT / "src" / "zsmith_lib")

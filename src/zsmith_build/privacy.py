@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -43,14 +44,24 @@ def _classes_in(tree: ast.AST) -> dict[str, ast.ClassDef]:
 
 def private_uses(library: str, command: Path) -> list[str]:
     """List each place where a file of the command uses a private name of the library."""
+    classes, members = _classes_and_members(library)
+    uses = []
+    for path in sorted(command.rglob("*.py")):
+        found = set(_library_names(ast.parse(path.read_bytes()), classes, members))
+        for line, name in sorted(found):
+            if _is_private(name):
+                uses.append(f"{path.relative_to(command.parent)}:{line}: {name}")
+    return uses
+
+
+@functools.cache
+def _classes_and_members(library: str) -> tuple[dict[str, ast.ClassDef], set[str]]:
+    """Return the library's classes by name, and the names of all their members."""
     classes = _classes_in(ast.parse(library))
-    members = {name for definition in classes.values() for name in _members(definition, classes)}
-    return [
-        f"{path.relative_to(command.parent)}:{line}: {name}"
-        for path in sorted(command.rglob("*.py"))
-        for line, name in sorted({*_library_names(ast.parse(path.read_bytes()), classes, members)})
-        if _is_private(name)
-    ]
+    members: set[str] = set()
+    for definition in classes.values():
+        members |= _members(definition, classes)
+    return classes, members
 
 
 def internal_imports(public: Collection[str], command: Path) -> set[str]:

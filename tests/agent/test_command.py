@@ -87,3 +87,24 @@ def test_a_conversations_own_words_are_not_sent_to_the_model(chat, word):
         terminal.expect("Second.").type(word + "\n")
         assert terminal.wait() == 0
     assert len(chat.requests) == 2 and len(chat.sent["messages"]) == 2
+
+
+@pytest.mark.parametrize(
+    "opening", ["log = open('log.txt', 'w')", "class log: write = open('log.txt', 'w').write"]
+)
+def test_a_file_that_a_script_leaves_open_is_written(chat, work, opening):
+    script = f"""import zsmith
+{opening}
+def note(): log.write("kept")
+zsmith.Agent(tools=[zsmith.tool(note, safe=True)]).main()"""
+    chat.will(call("note"), "Done.")
+    assert python(write(work / "s.py", script), "go", env=chat.environment()).stdout == "Done.\n"
+    assert (work / "log.txt").read_text() == "kept"
+
+
+def test_a_script_with_nothing_to_finalise_skips_the_last_collections(chat, work):
+    script = """import atexit, gc, zsmith
+atexit.register(lambda: print(gc.get_freeze_count() > 10_000))
+zsmith.Agent().main()"""
+    done = python(write(work / "s.py", script), "go", env=chat.will("Done.").environment())
+    assert done.stdout == "Done.\nTrue\n"

@@ -31,7 +31,7 @@ from zsmith_cli.forge.workflow import BadPlan
 from zsmith_cli.pull.convert import Tensor, write_header
 
 CASES = int(os.environ.get("ZSMITH_TEST_FUZZ_CASES", 300))
-STORED = json.loads((ROOT / "tests/shipping/stored_v1.json").read_text(encoding="utf-8"))
+STORED = json.loads((ROOT / "tests/stored/release_0_1.json").read_text(encoding="utf-8"))
 TARGETS = {}
 
 

@@ -38,9 +38,8 @@ def test_one_connection_serves_every_turn(service, stream):
 def test_a_connection_that_the_server_closed_costs_no_attempt(chat):
     agent = chat.will("one", "two").agent(http_retry_attempts=1)
     agent.chat("a")
-    zsmith.conversation_of(agent).opened_model.client._idle[0].socket.shutdown(
-        0
-    )  # reads as the server's FIN does
+    [idle] = zsmith.conversation_of(agent).opened_model.transport.client._idle
+    idle.socket.shutdown(0)  # reads as the server's FIN does
     assert (agent.chat("b"), chat.connections) == ("two", 2)
 
 

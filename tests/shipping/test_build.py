@@ -11,7 +11,7 @@ from zsmith_build.package import distribution, library
 
 def test_the_module_is_what_the_sources_give_and_builds_repeat():
     assert (ROOT / "zsmith.py").read_text(encoding="utf-8") == library()
-    assert distribution(library()) == distribution(library())
+    assert distribution(library()) == distribution(library.__wrapped__())
 
 
 @pytest.mark.parametrize(

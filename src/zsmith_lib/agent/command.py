@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
-import gc
 import os
 import re
 import sys
@@ -24,6 +24,7 @@ from ..system.command_line import (
     settings_of,
 )
 from ..system.console import CONSOLE, is_terminal
+from ..system.exiting import skip_last_collections
 from .batches.command import add_batch_options, check_batch_options, run_batch
 from .batches.provenance import script_digest
 from .builder import AgentBuilder, conversation_of
@@ -68,7 +69,7 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     """Read a script's arguments, do what they ask, and return the exit code."""
     import argparse
 
-    gc.freeze()  # what was imported need not be scanned again, here or when Python exits
+    atexit.register(skip_last_collections)
     parser = argparse.ArgumentParser(
         prog=script_name(),
         description=sys.modules["__main__"].__doc__,

@@ -54,4 +54,7 @@ else:
             return dict(zip(self._fields, self))
 
         def _replace(self, **changes):
-            return type(self)(**{**self._asdict(), **changes})
+            values = tuple(map(changes.pop, self._fields, self))
+            if changes:
+                raise TypeError(f"{type(self).__name__} takes {', '.join(self._fields)}")
+            return tuple.__new__(type(self), values)

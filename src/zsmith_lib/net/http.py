@@ -132,7 +132,8 @@ class HttpResponse:
                 self._limit = "request"
         if wait is not None and wait <= 0:
             raise TimeoutError
-        self._connection.socket.settimeout(wait)
+        if wait != self._connection.socket.gettimeout():  # setting it is a system call
+            self._connection.socket.settimeout(wait)
 
     @contextlib.contextmanager
     def _explaining_failures(self) -> Iterator[None]:

@@ -57,6 +57,8 @@ class RpcMessage:
             raise RpcError("Invalid request", RpcError.INVALID_REQUEST)
         self._fields: Json = well_formed_json(fields)
         self.id = self._fields.get("id")
+        if isinstance(self.id, (list, dict)):
+            raise RpcError("An id is a text or a number", RpcError.INVALID_REQUEST)
         self.method = str(self._fields.get("method") or "")
         self.is_request = bool(self.method) and "id" in fields
 

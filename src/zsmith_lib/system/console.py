@@ -91,10 +91,10 @@ class Console:
 
     def progress(self, text: str) -> None:
         """Show a line that the next one replaces. An empty text removes it."""
-        if not _takes_escapes(sys.stderr):
+        if not (text or self._progress) or not _takes_escapes(sys.stderr):
             return
         with self._lock:
-            if self._held is None and (text or self._progress):
+            if self._held is None:
                 self._progress = printable(text)[: _terminal_width() - 1]
                 write_to(sys.stderr, _ERASE_CONSOLE_LINE + self._styled(self._progress, "dim"))
 

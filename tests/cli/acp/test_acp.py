@@ -129,8 +129,10 @@ def test_garbage_and_a_client_that_goes_away_leave_a_session_that_resumes(chat, 
         def request(method, **parameters):
             return ask(json.dumps({"id": 1, "method": method, "params": parameters}).encode())
 
-        for garbage in (b"\xff{", b"[1]", b"7", b'{"id": [], "result": 1}', b"[" * 100_000):
-            assert ask(garbage)["error"]["code"] == -32700
+        for no_json in (b"\xff{", b"[" * 100_000):
+            assert ask(no_json)["error"]["code"] == -32700
+        for no_message in (b"[1]", b"7", b'{"id": [], "result": 1}'):
+            assert ask(no_message)["error"]["code"] == -32600
         assert request("nope")["error"]["code"] == -32601
         assert request("session/new")["error"]["code"] == -32602
         session = request("session/new", cwd=str(work))["result"]["sessionId"]

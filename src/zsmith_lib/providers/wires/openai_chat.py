@@ -26,7 +26,13 @@ _CHAT_STOPS = {
     "model_context_window_exceeded": "max_tokens",
 }
 # Endings of a reply that the server has given up on: DeepSeek's, vLLM's, z.ai's and Gemini's.
-_CHAT_ABORTS = r"(?i)insufficient_system_resource|abort|network_error|malformed_|unexpected_tool"
+_CHAT_ABORTS = (
+    "insufficient_system_resource",
+    "abort",
+    "network_error",
+    "malformed_",
+    "unexpected_tool",
+)
 _STRICT_CALL_ID = r"[A-Za-z0-9]{9}"
 _FILLER_TURNS = {
     "assistant": {"role": "assistant", "content": "(I stopped here.)"},
@@ -99,7 +105,7 @@ class ChatDecoder(Decoder):
         reasoning, text = parted_at_stray_end(self.collected("reasoning"), self.collected("text"))
         refusal = self._refusal
         calls = self._calls.blocks()
-        if re.search(_CHAT_ABORTS, self._finish_reason):
+        if any(word in self._finish_reason.lower() for word in _CHAT_ABORTS):
             raise ServiceFault(f"the reply ended with {self._finish_reason}", retryable=True)
         if not any([self._finish_reason, text, reasoning, refusal, calls]):
             raise ServiceFault(

@@ -52,7 +52,7 @@ class ThinkSplitter:
 
 def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
     """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
-    if reasoning or "<think>" in text:
+    if reasoning or "<think>" in text or "</think>" not in text:
         return reasoning, text
     end = re.search(_STRAY_THINK_END, text)
     return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)

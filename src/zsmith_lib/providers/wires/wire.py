@@ -130,18 +130,15 @@ class Wire:
         open_object = dump_json(fields).removesuffix("}")
         comma = "," if fields else ""
         head = f'{open_object}{comma}"{self.history_field}":['.encode()
-        pieces = [head]
+        if not items:
+            return [head + b"]}"]
+        pieces = []
         for start in range(0, len(items), _ITEMS_PER_PIECE):
             batch = items[start : start + _ITEMS_PER_PIECE]
-            if sum(map(len, batch)) < _LARGEST_JOINED_PIECE:
-                batch = [b",".join(batch)]
-            for piece in batch:
-                pieces += [piece, b","]
-        if items:
-            pieces.pop()
-        pieces.append(b"]}")
-        is_small = len(items) <= _ITEMS_PER_PIECE and sum(map(len, pieces)) < _LARGEST_JOINED_PIECE
-        return [b"".join(pieces)] if is_small else pieces
+            opening = b"," if start else head
+            closing = b"]}" if start + _ITEMS_PER_PIECE >= len(items) else b""
+            pieces += _body_pieces(opening, batch, closing)
+        return pieces
 
     def history(self, messages: Sequence[Message]) -> list[bytes]:
         """Encode the messages, each only once, however many requests it is part of.
@@ -237,6 +234,22 @@ class Wire:
         beside_tools = request.tools and request.tool_choice != "none"
         usable = self.traits.schema_with_tools if beside_tools else self.traits.schema
         return request.output_schema if usable else None
+
+
+def _body_pieces(opening: bytes, items: list[bytes], closing: bytes) -> list[bytes]:
+    """Return history entries between commas, as one piece unless they are too large to copy.
+
+    Each piece costs the socket three system calls.
+    """
+    if sum(map(len, items)) < _LARGEST_JOINED_PIECE:
+        parts = [opening + items[0], *items[1:]]
+        parts[-1] += closing
+        return [b",".join(parts)]
+    pieces = [opening]
+    for item in items:
+        pieces += [item, b","]
+    pieces[-1] = closing
+    return pieces
 
 
 def other_effort_notice(model: str, wanted: str, sent: str) -> str:

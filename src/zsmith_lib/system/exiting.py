@@ -1,0 +1,42 @@
+"""Letting a script's process end sooner, where nothing can be lost by that."""
+
+from __future__ import annotations
+
+import gc
+import io
+import itertools
+import sys
+
+
+def skip_last_collections() -> None:
+    """Spare Python the search for cycles as it exits, unless something waits to be finalised.
+
+    That search takes a tenth of a short run. But it is what closes a file that a script has left
+    open, so a plain `gc.freeze()` would lose all that is still in the file's buffer.
+    """
+    if _anything_awaits_finalising():
+        return
+    # Python empties each module that is still alive, which frees what its globals hold.
+    keeper: list[object] = [module for name, module in sys.modules.items() if name != __name__]
+    keeper.append(keeper)
+    gc.freeze()
+
+
+def _anything_awaits_finalising() -> bool:
+    """Say whether an object has a `__del__` that matters. Ours only let go of handles."""
+    objects = gc.get_objects()
+    kinds = list(map(type, objects))  # a loop over all objects would cost what is to be saved
+    finalised = {
+        kind for kind in set(kinds) if hasattr(kind, "__del__") and kind.__module__ != __name__
+    }
+    waiting = itertools.compress(objects, map(finalised.__contains__, kinds))
+    return not _standard_streams().issuperset(map(id, waiting))
+
+
+def _standard_streams() -> set[int]:
+    """Return the ids of the three standard streams and of their layers. Python flushes those."""
+    layers: list[object] = []
+    for stream in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
+        if isinstance(stream, io.TextIOWrapper):
+            layers += [stream, stream.buffer, getattr(stream.buffer, "raw", None)]
+    return set(map(id, layers))
