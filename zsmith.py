@@ -3282,12 +3282,10 @@ def skip_last_collections() -> None:
 
 
 def _anything_awaits_finalising() -> bool:
-    """Say whether an object has a `__del__` that matters. Ours only let go of handles."""
+    """Say whether an object has a `__del__`, apart from the standard streams."""
     objects = gc.get_objects()
     kinds = list(map(type, objects))  # a loop over all objects would cost what is to be saved
-    finalised = {
-        kind for kind in set(kinds) if hasattr(kind, "__del__") and kind.__module__ != __name__
-    }
+    finalised = {kind for kind in set(kinds) if hasattr(kind, "__del__")}
     waiting = itertools.compress(objects, map(finalised.__contains__, kinds))
     return not _standard_streams().issuperset(map(id, waiting))
 
@@ -5475,6 +5473,7 @@ class HttpClient:
         self._idle: list[Connection] = []
         self._config = config
         self._guard = guard
+        weakref.finalize(self, _close_connections, self._idle)
 
     @contextlib.contextmanager
     def open(
@@ -5554,12 +5553,13 @@ class HttpClient:
         return tls_context(self._config.text("http.ca.file"), self._config.flag("http.tls.strict"))
 
     def close(self) -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        _close_connections(self._idle)
 
-    def __del__(self) -> None:
-        self.close()
+
+def _close_connections(connections: list[Connection]) -> None:
+    with contextlib.suppress(IndexError):  # another thread may take the last one
+        while True:
+            connections.pop().close()
 
 
 def _redirect_target(response: HttpResponse, has_body: bool) -> tuple[str, bool]:

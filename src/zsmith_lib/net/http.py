@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -187,6 +188,7 @@ class HttpClient:
         self._idle: list[Connection] = []
         self._config = config
         self._guard = guard
+        weakref.finalize(self, _close_connections, self._idle)
 
     @contextlib.contextmanager
     def open(
@@ -266,12 +268,13 @@ class HttpClient:
         return tls_context(self._config.text("http.ca.file"), self._config.flag("http.tls.strict"))
 
     def close(self) -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        _close_connections(self._idle)
 
-    def __del__(self) -> None:
-        self.close()
+
+def _close_connections(connections: list[Connection]) -> None:
+    with contextlib.suppress(IndexError):  # another thread may take the last one
+        while True:
+            connections.pop().close()
 
 
 def _redirect_target(response: HttpResponse, has_body: bool) -> tuple[str, bool]:

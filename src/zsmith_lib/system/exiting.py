@@ -23,12 +23,10 @@ def skip_last_collections() -> None:
 
 
 def _anything_awaits_finalising() -> bool:
-    """Say whether an object has a `__del__` that matters. Ours only let go of handles."""
+    """Say whether an object has a `__del__`, apart from the standard streams."""
     objects = gc.get_objects()
     kinds = list(map(type, objects))  # a loop over all objects would cost what is to be saved
-    finalised = {
-        kind for kind in set(kinds) if hasattr(kind, "__del__") and kind.__module__ != __name__
-    }
+    finalised = {kind for kind in set(kinds) if hasattr(kind, "__del__")}
     waiting = itertools.compress(objects, map(finalised.__contains__, kinds))
     return not _standard_streams().issuperset(map(id, waiting))
 
