@@ -5681,7 +5681,7 @@ class RpcPipe:
         self._output = output
         self._longest_line = longest_line
         self._writing = threading.Lock()
-        self._inboxes: dict[str, queue.SimpleQueue[RpcMessage | None]] = {}
+        self._inboxes: dict[object, queue.SimpleQueue[RpcMessage | None]] = {}
         self._has_ended = False
 
     def lines(self) -> Iterator[bytes | None]:
@@ -5721,7 +5721,7 @@ class RpcPipe:
 
     def deliver(self, answer: RpcMessage) -> None:
         """Pass an answer to the thread that waits for it, if one still does."""
-        if inbox := self._inboxes.get(repr(answer.id)):
+        if inbox := self._inboxes.get(answer.id):
             inbox.put(answer)
 
     def stop_waiting(self) -> None:
@@ -5741,7 +5741,7 @@ class RpcPipe:
 
         `send` takes the place of this pipe's own, which blocks while the peer does not read.
         """
-        key = repr(request["id"])
+        key = request["id"]
         inbox = self._inboxes[key] = queue.SimpleQueue()
         if self._has_ended:
             inbox.put(None)
@@ -8013,7 +8013,6 @@ class Target(Record):
 
     max_tokens: int = 0
     effort: str = ""
-    wants_temperature: bool = False  # the user has set one
     claude: ClaudeOptions = ClaudeOptions()
     own_headers: tuple[tuple[str, str], ...] = ()  # the user's additions to each request
     body: Json | None = None  # likewise
@@ -8626,9 +8625,6 @@ class Wire:
         notices = []
         if target.effort not in ("", "auto", self.effort):
             notices.append(other_effort_notice(target.model, target.effort, self.effort))
-        has_temperature = target.wants_temperature and request.temperature is not None
-        if has_temperature and self.temperature(request) is None:
-            notices.append(f"{target.model} takes no temperature here, so yours is not sent.")
         return notices
 
     def url(self, stream: bool) -> str:
@@ -8743,7 +8739,7 @@ class Wire:
         return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
 
     def temperature(self, request: Request) -> float | None:
-        return request.temperature if self.traits.temperature else None
+        return None if self.traits.temperature is False else request.temperature
 
     def asks_for_logprobs(self, request: Request) -> bool:
         """Services refuse them for models that reason."""
@@ -8843,7 +8839,10 @@ _TAKES_NO_IMAGES = (
     r"|content.{0,10} must be a string|not a multimodal model"
 )
 _THINKING_IS_STALE = "bound to a different conversation"  # Claude, after what preceded it changed
-_SPEAKS_OF_EFFORT = r"effort|supported values|is not supported with the"
+_REFUSES_A_LEVEL = (
+    r"unsupported value|invalid value|supported values"  # OpenAI
+    r"|(effort|thinking) level|input should be"  # Anthropic and Gemini
+)
 _NAMES_A_PDF = r"pdf|\bdocument|\bfile|input_file"
 _BAD_IMAGE = (
     r"(process|invalid|decode|unsupported).{0,20}image|image.{0,60}(exceed|too large|invalid)"
@@ -8899,7 +8898,7 @@ class _Refusal:
     def remedies(self, error: ModelError) -> list[Callable[[], Adaptation | None]]:
         """List what may help against an error, in the order to try."""
         if isinstance(error, ContextOverflowError):
-            return [self._with_less_output, self._with_pdfs_as_text]
+            return [self._with_less_output, self._without_large_pdfs]
         if type(error) is not ModelError:
             return []
         if error.status == 404:
@@ -8958,14 +8957,19 @@ class _Refusal:
     def _without_named_pdfs(self) -> Adaptation | None:
         return self._with_pdfs_as_text() if self._says(_NAMES_A_PDF) else None
 
+    def _without_large_pdfs(self) -> Adaptation | None:
+        """Send PDFs as their text if that has all of them. The loop reads any scans first."""
+        if any("unread" in block["file"] for block in self._sent_blocks("pdfs")):
+            return None
+        return self._with_pdfs_as_text()
+
     def _with_pdfs_as_text(self) -> Adaptation | None:
-        """Send PDFs as their text, unless the newest prompt asks about one that has none."""
+        """Send PDFs as their text, unless one has none: the model would answer without it."""
         pdfs = self._sent_blocks("pdfs")
         if not (pdfs and self._wire.sends_pdfs):
             return None
-        for block in self._request.messages[-1].content:
-            if holds_pdf(block) and "problem" in block["file"]:
-                return None
+        if any("problem" in block["file"] for block in pdfs):
+            return None
         notice = f"{self._model} refused the request with its PDF; the PDF's text is sent instead."
         for block in pdfs:
             file = block["file"]
@@ -9008,18 +9012,18 @@ class _Refusal:
 
     def _with_other_effort(self) -> Adaptation | None:
         """Go to the nearest level, if the complaint is about the level and not about the field."""
-        path = self._wire.effort_field
-        sent = field_at(self._envelope, path)
-        words = re.findall(r"\w+", self._complaint)
-        named = [level for level in EFFORT_LEVELS if level in words]
-        if not (sent and named and self._says(_SPEAKS_OF_EFFORT)):
+        sent = _effort_in(self._envelope, self._wire)
+        words = re.findall(r"\w+", self._complaint.lower())
+        named = {level for level in EFFORT_LEVELS if level in words}
+        if not (sent and named and self._says(_REFUSES_A_LEVEL)):
             return None
-        # Most complaints list the levels that would do. Some name only the one that does not.
-        candidates = self._wire.effort_levels() if named == [sent] else named
-        levels = tuple(level for level in candidates if level != sent)
-        wire = self._wire.with_traits(self._traits._replace(efforts=levels))
-        instead = field_at(wire.envelope(self._request, stream=False), path)
-        if instead in (sent, None):
+        levels = [level for level in self._wire.effort_levels() if level != sent]
+        # Most complaints list the levels that would do. Claude's never has "none", which is ours.
+        if named != {sent}:
+            levels = [level for level in levels if level in named or level == "none"]
+        wire = self._wire.with_traits(self._traits._replace(efforts=tuple(levels)))
+        instead = _effort_in(wire.envelope(self._request, stream=False), wire)
+        if instead in (sent, ""):
             return None
         return Adaptation(other_effort_notice(self._model, sent, instead), wire)
 
@@ -9056,6 +9060,11 @@ class _Refusal:
             return None
         lowered = wire.retargeted(wire.target._replace(max_tokens=limit))
         return Adaptation(notice, lowered, is_lasting=bool(most))
+
+
+def _effort_in(envelope: Json, wire: Wire) -> str:
+    """Return the level of effort that a request asks for, or ""."""
+    return str(field_at(envelope, wire.effort_field) or "").lower()
 
 
 def is_of_kind(block: Json, kind: Withheld) -> bool:
@@ -10028,10 +10037,14 @@ MODEL_TABLE = {
 _MODEL_FAMILIES = (
     (r"^claude-[a-z]+-[5-9]\b", _CLAUDE._replace(temperature=False), 1_000_000),
     (r"^claude", _CLAUDE, 200_000),
-    (r"^gpt-[6-9]\b", _GPT_REASONER, 922_000),
+    (r"^gpt-6\.[23]-", _GPT_6_2, 922_000),
+    (r"^gpt-6[.\d]*-astra|^gpt-6\.1-sol", _GPT_6_ASTRA, 922_000),
+    (r"^gpt-6\b", _GPT_6, 922_000),
+    (r"^gpt-[7-9]\b", _GPT_REASONER, 922_000),
+    (r"^gpt-5\.[46]\b", _GPT_5_4, 272_000),
     (r"^gpt-5\b", _GPT_REASONER, 272_000),
     (r"^o[1-5]\b", _GPT_O, 0),
-    (r"^gpt-4(o|\.1)", _GPT_4O, 128_000),
+    (r"gpt-4(o|\.1)", _GPT_4O, 128_000),
     (r"^gpt-(4|3\.5)\b", _GPT_4, 0),
     (r"gpt-oss", _GPT_OSS, 0),
     (r"^gemini-2\.5", _GEMINI_2_5, 1_000_000),
@@ -10039,7 +10052,7 @@ _MODEL_FAMILIES = (
     (r"^gemini-", _GEMINI, 1_000_000),
     (r"^grok-4\b", _GROK, 256_000),
     (r"^grok-3\b", _GROK, 0),
-    (r"^deepseek-v4[.\d]*-flash", _DEEPSEEK_FLASH, 1_000_000),
+    (r"^deepseek-(v4[.\d]*-)?flash", _DEEPSEEK_FLASH, 1_000_000),
     (r"^deepseek-v4", _DEEPSEEK, 1_000_000),
     (r"^deepseek", _DEEPSEEK, 0),
     (r"^muse-", Traits(), 1_000_000),
@@ -10301,6 +10314,7 @@ class Vendor(Record):
     serves_claude: bool = False  # it takes Claude's short names
     takes_cache_marks: bool = False
     has_stand_ins: bool = False  # another model takes a turn while this one is overloaded
+    has_cheap_hours: bool = False  # others who serve its models charge the same all day
     runs_own_copies: bool = False  # whatever its name, a model there is the user's own copy
     namespace: str = ""  # goes before a model's name that has none
     max_tokens: Mapping[str, int] = {}  # by wire, for a model that the table does not know
@@ -10367,6 +10381,7 @@ _VENDOR_ROWS = (
         traits=Traits(images=False, json_object=True, echo_reasoning=True),
         key_variables=("DEEPSEEK_API_KEY",),
         url_variables=("DEEPSEEK_BASE_URL",),
+        has_cheap_hours=True,
     ),
     Vendor(
         "openrouter",
@@ -17478,7 +17493,7 @@ class AnthropicWire(Wire):
         """Return the `thinking` field: as `claude.thinking` says, or else as the effort implies."""
         options = self.target.claude
         wanted = options.thinking
-        if not wanted and self.effort == "none":
+        if not wanted and self.target.effort == "none":
             wanted = "disabled"
         elif not wanted and self.target.effort:
             wanted = "adaptive"
@@ -17642,11 +17657,12 @@ class GeminiWire(Wire):
     )
     schema_fields = ("generationConfig.responseJsonSchema",)
     limit_fields = ("generationConfig.maxOutputTokens",)
+    effort_field = "generationConfig.thinkingConfig.thinkingLevel"
     wire_traits = Traits(single_types=True)
 
     def effort_levels(self) -> tuple[str, ...]:
-        """Return the three levels that every Gemini takes."""
-        return tuple(_THINKING_BUDGETS)
+        """Return those of Gemini's three levels that this model is not known to refuse."""
+        return tuple(level for level in super().effort_levels() if level in _THINKING_BUDGETS)
 
     def url(self, stream: bool) -> str:
         from urllib.parse import quote
@@ -18626,6 +18642,7 @@ class RemoteModel(Model):
             scope.notice(topic, text)
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
+        request = self._with_its_temperature(request, scope)
         for notice in self.wire.notices(request):
             self.notify_once(scope, "not_sent", notice)
         reply = _RemoteCall(self, request, scope, {}).run()
@@ -18643,6 +18660,20 @@ class RemoteModel(Model):
         if warning := self.wire.warning(request, reply):
             scope.notice("truncated_prompt", warning)
         return reply._replace(stop="max_tokens") if reply.continuation else reply
+
+    def _with_its_temperature(self, request: Request, scope: RunScope) -> Request:
+        """Keep the default temperature from an unknown model, and say if the user's is not sent.
+
+        The run's settings decide, since sub-agents share their caller's model.
+        """
+        is_the_users = scope.config.is_set("agent.temperature")
+        if not is_the_users and self.wire.traits.temperature is None:
+            return request._replace(temperature=None)
+        is_dropped = request.temperature is not None and self.wire.temperature(request) is None
+        if is_the_users and is_dropped:
+            notice = f"{self.name} takes no temperature here, so yours is not sent."
+            self.notify_once(scope, "not_sent", notice)
+        return request
 
     def close(self) -> None:
         self.transport.client.close()
@@ -18864,6 +18895,17 @@ def inherited_model(model: Model, config: Config) -> Model:
     return open_model(choose_model(merged), merged)
 
 
+def remote_model_name(choice: Choice) -> str:
+    """Return the name under which its vendor knows a chosen model."""
+    vendor = VENDORS[choice.provider]
+    name = choice.model or vendor.default_model
+    if not name:
+        raise ConfigError(f"Name the model too, as in model={choice}:NAME.")
+    if vendor.serves_claude:
+        name = full_claude_name(name) or name
+    return name if "." in name else vendor.namespace + name
+
+
 class _TargetBuilder:
     """Works out a `Target` from a choice, the vendor's row, the model's row and the settings."""
 
@@ -18873,7 +18915,7 @@ class _TargetBuilder:
         self._settings = ModelSettings(choice, config)
         self._vendor = self._settings.vendor
         self._at_vendor = self._settings.is_at_vendor()
-        self._model = self._model_name()
+        self._model = remote_model_name(choice)
         self._facts = self._known_facts()
         self._wire = self._wire_name()
         self._endpoint = ENDPOINTS[self._wire]
@@ -18896,7 +18938,6 @@ class _TargetBuilder:
             headers=settings.account_headers(self._endpoint),
             max_tokens=settings.max_tokens or usual_max_tokens,
             effort=self._config.choice(settings.key_of("effort", "llm.effort"), EFFORTS),
-            wants_temperature=self._config.is_set("agent.temperature"),
             claude=claude,
             own_headers=settings.own_headers(),
             body=settings.own_body(WIRES[self._wire].history_field),
@@ -18920,14 +18961,6 @@ class _TargetBuilder:
         name = self._config.text("claude.fallback") or self._facts.stand_in
         return "" if name.lower() == "none" else name
 
-    def _model_name(self) -> str:
-        name = self._choice.model or self._vendor.default_model
-        if not name:
-            raise ConfigError(f"Name the model too, as in model={self._choice}:NAME.")
-        if self._vendor.serves_claude:
-            name = full_claude_name(name) or name
-        return name if "." in name else self._vendor.namespace + name
-
     def _known_facts(self) -> ModelFacts:
         if not self._vendor.runs_own_copies:
             return facts_of(self._model, self._vendor.name)
@@ -18938,9 +18971,13 @@ class _TargetBuilder:
         if price := configured_price(self._config, self._settings.key_of("price", "llm.price")):
             return Tariff(price)
         tariff = self._facts.tariff
-        if tariff and claude.cache_ttl == "1h":
-            return tariff._replace(caches_for_an_hour=True)
-        return tariff
+        if not tariff:
+            return None
+        has_cheap_hours = self._at_vendor and self._vendor.has_cheap_hours
+        return tariff._replace(
+            peak_hours=tariff.peak_hours if has_cheap_hours else (),
+            caches_for_an_hour=claude.cache_ttl == "1h",
+        )
 
     def _advice_if_gone(self) -> str:
         choice = self._choice
@@ -18994,8 +19031,6 @@ class _TargetBuilder:
                 config.reject(key, "a list of " + ", ".join(CAPABILITIES))
             traits = traits.with_capability(word.lower())
         # What the user asks for by name is tried on a model that is not known to refuse it.
-        if traits.temperature is None and config.is_set("agent.temperature"):
-            traits = traits._replace(temperature=True)
         if traits.forced_tool is None and config.is_set("llm.require.first.tool.call"):
             traits = traits._replace(forced_tool=config.flag("llm.require.first.tool.call"))
         return traits
@@ -19308,6 +19343,7 @@ class _ReplayedCall(Model):
     def __init__(self, row: Json) -> None:
         usage = Usage(**row["reply"]["usage"])
         self._reply = Reply(**{**row["reply"], "usage": usage})
+        self.recorded_with = row.get("model", "")
         if row.get("price"):
             self.price = Price(*row["price"])
 
@@ -19337,7 +19373,7 @@ class RecordedModel(Model):
         self._real = model
         self._lock = threading.Lock()
         self._is_recording = not os.path.exists(self._path)
-        self._named = model.name if isinstance(model, Model) else model
+        self._given = model
         self._unplayed: dict[str, collections.deque[_ReplayedCall]] = {}
         if not self._is_recording:
             self._load()
@@ -19349,18 +19385,11 @@ class RecordedModel(Model):
                     raise ValueError("it is no recording of replies")
                 for line in filter(bytes.strip, file):
                     row = parse_json(line.decode())
-                    self._check_model(row)
                     key = _replay_key(row["request"])
                     self._unplayed.setdefault(key, collections.deque()).append(_ReplayedCall(row))
         except (OSError, *MALFORMED) as error:
             problem = f"Cannot replay {self._path}: {reason_of(error)}."
             raise ConfigError(f"{problem} Delete it to record again.") from None
-
-    def _check_model(self, row: Json) -> None:
-        """Raise ValueError if a row names another model than the one that was given."""
-        recorded = row.get("model")
-        if self._named and recorded and recorded != self._named:
-            raise ValueError(f"it was recorded with {recorded}, and not with {self._named}")
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         """Return the recorded reply to a request, or the real model's while recording.
@@ -19380,7 +19409,29 @@ class RecordedModel(Model):
                     "If the change is meant, delete the file to record again."
                 )
             replayed = replies.popleft()
+        wanted = self._given_name(scope.config)
+        if wanted and replayed.recorded_with not in ("", wanted):
+            raise ModelError(
+                f"{self._path} was recorded with {replayed.recorded_with}, and not with {wanted}. "
+                "If the change is meant, delete the file to record again."
+            )
         return ask_of(replayed, request, scope)
+
+    def _given_name(self, config: Config) -> str:
+        """Name the model that was given, however it was spelt. "" stands for any.
+
+        One that only the settings choose is not compared, since those differ between machines.
+        """
+        if isinstance(self._given, Model):
+            return self._given.name
+        if not self._given:
+            return ""
+        try:
+            choice = choose_model(config.overridden("model", self._given))
+            # A replay must not need a local model's file.
+            return str(choice) if choice.provider == "local" else remote_model_name(choice)
+        except ConfigError:  # such as a profile that only the recording machine has
+            return ""
 
     def _record(self, request: Request, scope: RunScope) -> Reply:
         model = self._real_model(scope)
@@ -19388,7 +19439,7 @@ class RecordedModel(Model):
         row = {
             "request": _recorded_form(request),
             "reply": {**reply._asdict(), "usage": reply.usage.to_dict()},
-            "model": self._named or model.name,
+            "model": self._given_name(scope.config) or model.name,
             "price": _price_paid(model, reply.usage, scope.config),
         }
         self._store(row)
@@ -43074,6 +43125,26 @@ def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
     return blocks
 
 
+def with_scans_as_text(message: Message, scope: RunScope) -> Message:
+    """Return a message in which each PDF that has scans is only its text, with those read too.
+
+    A PDF of which nothing can be read stays. If nothing changes, the same message comes back.
+    """
+    content = []
+    for block in message.content:
+        file = block.get("file", {})
+        if "data" in file and ("problem" in file or "unread" in file):
+            read = _with_its_scans(file, scope.config)
+            if "problem" not in read["file"]:
+                scope.notice("field_rejected", f"{file['name']} is too large, so its text is sent.")
+                _report_gaps(read["file"], scope)
+                block = {**read, "file": {"name": file["name"]}}
+        content.append(block)
+    if content == message.content:
+        return message
+    return Message(message.role, content, message.origin)
+
+
 def _with_its_scans(file: Json, config: Config) -> Json:
     """Read an attached PDF again, this time with its scanned pages."""
     bare = {key: file[key] for key in ("name", "media_type", "data")}
@@ -45221,6 +45292,7 @@ class Asker:
         self._escalation = Escalation(scope)
         self._is_guided = bool(self._specs) and is_guided(scope.model, scope.config)
         self._system = ""
+        self._has_read_scans = False
         self._is_opening = not history.messages and task.decisions is None
         for tool in task.definition.tools.values():
             permission_for(tool, "", scope.config)  # a misspelt level fails before a token is spent
@@ -45290,9 +45362,25 @@ class Asker:
             except ContextOverflowError as error:
                 if error._is_guess:
                     return self._ask_with_less(error)
-                if not self.context.recover_from(error):
+                if not (self._turn_scans_into_text() or self.context.recover_from(error)):
                     raise
         return self._ask_once()
+
+    def _turn_scans_into_text(self) -> bool:
+        """Put their text in the place of scanned PDFs, which are large, and say if any was."""
+        if self._has_read_scans or not self._scope.model.takes_pdfs:
+            return False
+        self._has_read_scans = True
+        before = self._history.messages
+        after = [with_scans_as_text(message, self._scope) for message in before]
+        if after == before:
+            return False
+        for old, new in zip(before, after):
+            for index, prompt in enumerate(self.prompts):
+                if prompt.content == old.content:
+                    self.prompts[index] = new
+        self._history.replace(after)
+        return True
 
     def _ask_with_less(self, error: ContextOverflowError) -> Reply:
         """Try whether a shorter history helps. If not, the error had another cause: put it back."""

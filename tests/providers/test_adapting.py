@@ -2,7 +2,7 @@ import pytest
 
 import zsmith
 from support import PNG, call
-from support.documents import pdf
+from support.documents import pdf, scan
 from support.replies import SIGNATURE
 from support.server import Response
 from support.service import Service, check_strict_turns
@@ -171,7 +171,12 @@ def test_a_refused_effort_is_remembered_as_a_level_and_not_as_a_field(words, tri
 
 
 def test_an_effort_is_left_out_where_the_field_itself_is_refused(chat):
-    enforcing(chat, lambda body: "reasoning_effort" in body and "Unknown field: reasoning_effort")
+    enforcing(
+        chat,
+        lambda body: (
+            "reasoning_effort" in body and "extra_forbidden: reasoning_effort, input: 'high'"
+        ),
+    )
     agent = chat.will("1", "2").agent(models_test_model="own", llm_effort="high")
     assert (agent.chat("a"), agent.chat("b"), len(chat.requests)) == ("1", "2", 3)
 
@@ -232,3 +237,38 @@ def test_a_pdf_without_text_is_not_answered_unseen(claude, work):
     with pytest.raises(ContextOverflowError):
         claude.agent().run("Sum up.", files=[pdf(work / "scan.pdf", "")])
     assert all(b'"type":"document"' in request.raw for request in claude.requests)
+
+
+def test_a_scan_that_is_too_large_is_read_and_sent_as_text(claude, work):
+    path = scan(work / "a.pdf", "The rent is 900 euros a month, and is due on the first day.")
+    agent = claude.will(call("look"), Response("Too large", 413), "1", "2").agent(look)
+    assert agent.run("What is the rent?", files=[path]).text == "1" and agent.chat("And?") == "2"
+    sent = [b"The rent is 900" in request.raw for request in claude.requests]
+    assert sent == [False, False, True, True] and b'"document"' not in claude.requests[-1].raw
+
+
+def test_a_pdf_without_text_is_not_dropped_after_a_call_either(claude, work):
+    enforcing(claude, lambda body: len(body["messages"]) > 1 and "Could not process the PDF")
+    with pytest.raises(ModelError, match="Could not process"):
+        claude.will(call("look")).agent(look).run("Sum up.", files=[pdf(work / "scan.pdf", "")])
+    assert all(b'"type":"document"' in request.raw for request in claude.requests)
+
+
+def test_a_level_that_gemini_refuses_leaves_the_others():
+    words = "Thinking level MEDIUM is not supported for this model."
+    with enforcing(Service("gemini"), lambda body: "MEDIUM" in str(body) and words) as gemini:
+        for effort in ("medium", "high"):
+            gemini.will("done").agent(llm_effort=effort).chat("go")
+    configs = [request.json["generationConfig"]["thinkingConfig"] for request in gemini.requests]
+    assert [config["thinkingLevel"] for config in configs] == ["MEDIUM", "LOW", "HIGH"]
+
+
+def test_a_level_that_claude_refuses_does_not_turn_thinking_on_for_others(claude):
+    words = "This model does not support effort level 'max'. Supported levels: high, low, medium."
+    enforcing(claude, lambda body: "'max'" in str(body) and words).will("1", "2", "3")
+    claude.agent(llm_effort="max").chat("go")
+    assert claude.sent["output_config"] == {"effort": "high"}
+    claude.agent(llm_effort="none").chat("go")
+    assert claude.sent["thinking"] == {"type": "disabled"}
+    claude.agent(llm_effort="none", models_test_model="claude-fable-5").chat("go")
+    assert "thinking" not in claude.sent

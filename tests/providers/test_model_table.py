@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 import zsmith
-from support import ROOT, engines, execute
+from support import ROOT, call, engines, execute
 from support.server import Response
 from support.service import Service
 from zsmith import ModelError
@@ -145,3 +145,24 @@ def test_the_users_temperature_is_sent_to_an_unknown_model_or_else_they_are_told
     assert "temperature" not in chat.sent and "temperature" not in capsys.readouterr().err
     zsmith.Agent(temperature=0, config=chat.settings(models_test_model="gpt-5")).chat("go")
     assert "temperature" not in chat.sent and "takes no temperature" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("parents", "childs"), [(None, 0), (0.9, None)])
+def test_a_sub_agent_on_its_callers_unknown_model_has_its_own_temperature(chat, parents, childs):
+    settings = chat.settings(models_test_model="my-model", tools_permissions_default="allow")
+    parent = zsmith.Agent(temperature=parents, config=settings)
+    parent.with_sub_agent(zsmith.Agent("child", temperature=childs))
+    chat.will(call("delegate_to_child", task="Go."), "Done.", "Done.")
+    parent.chat("go")
+    assert [x.json.get("temperature") for x in chat.requests] == [parents, childs, parents]
+
+
+def test_a_family_keeps_the_quirks_of_its_generation():
+    assert zsmith.facts_of("gpt-6.1-luna").traits.tools_unreasoned
+    assert zsmith.facts_of("gpt-6.3-sol").traits.late_instructions
+    assert zsmith.facts_of("ft:gpt-4o-mini:shop::a1").traits.pdf_wires
+
+
+def test_cheap_hours_are_those_of_the_models_own_vendor():
+    assert opened("deepseek-v4-pro").target.tariff.peak_hours
+    assert not opened("openrouter:deepseek/deepseek-v4-pro").target.tariff.peak_hours

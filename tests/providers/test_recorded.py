@@ -1,7 +1,7 @@
 import pytest
 
 from support import call
-from zsmith import ConfigError, ModelError, RecordedModel, tool
+from zsmith import ModelError, RecordedModel, tool
 
 
 def test_a_recording_replays_without_the_model_and_notices_a_change(chat):
@@ -34,6 +34,6 @@ def test_a_replay_fails_for_another_model(chat):
         return chat.agent().with_model(RecordedModel("r.jsonl", model)).chat("go")
 
     chat.will("done")
-    assert answer("@test:gpt-4o") == answer("@test:gpt-4o") == answer(None) == "done"
-    with pytest.raises(ConfigError, match="recorded with @test:gpt-4o, and not with @test:gpt-5"):
+    assert answer("@test:gpt-4o") == answer("openai:gpt-4o") == answer(None) == "done"
+    with pytest.raises(ModelError, match="recorded with gpt-4o, and not with gpt-5"):
         answer("@test:gpt-5")

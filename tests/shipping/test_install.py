@@ -170,6 +170,8 @@ def test_pip(venv, tmp_path, source):
     done = execute(venv, "-m", "pip", "install", "--no-index", target)
     assert done.returncode == 0, done.stderr
     assert runs_an_agent(venv) and has_command(venv.with_name("zsmith"))
+    execute(venv.with_name("zsmith"), "new", "helper", env={"PATH": str(venv.parent)})
+    assert "Answers questions" in execute("./helper", "--help", env=PLAIN_PATH).stdout
     assert (
         next(tmp_path.glob("a venv/lib/**/zsmith.py")).read_bytes()
         == (ROOT / "zsmith.py").read_bytes()

@@ -66,7 +66,9 @@ def _interpreter_with_zsmith() -> str:
 
     After `uv tool install` or pipx, only the command's own Python has it.
     """
-    if _has_zsmith(shutil.which("python3")):
+    usual = shutil.which("python3")
+    # A venv may be on the PATH for this one command, as under `uv run`.
+    if usual and _has_zsmith(usual) and not _is_in_a_venv(usual):
         return USUAL_INTERPRETER
     fits_a_first_line = " " not in sys.executable and len(sys.executable) < LONGEST_INTERPRETER
     if fits_a_first_line and _has_zsmith(sys.executable):
@@ -74,9 +76,11 @@ def _interpreter_with_zsmith() -> str:
     return ""
 
 
-def _has_zsmith(python: str | None) -> bool:
-    if not python:
-        return False
+def _is_in_a_venv(python: str) -> bool:
+    return os.path.exists(os.path.join(os.path.dirname(python), os.pardir, "pyvenv.cfg"))
+
+
+def _has_zsmith(python: str) -> bool:
     # `-c` looks in the working folder too, which the script will not.
     done = subprocess.run([python, "-c", FINDS_ZSMITH], cwd=os.sep, capture_output=True)
     return done.returncode == 0

@@ -13,6 +13,7 @@ from ..documents.offer import documents_of
 from ..guidance.facts import Assignment
 from ..guidance.guide import GuidedModel, is_guided
 from ..teaching.taught import TaughtModel, example_texts
+from .attachments import with_scans_as_text
 from .context import ContextKeeper
 from .ending import Ending
 from .escalation import Escalation
@@ -44,6 +45,7 @@ class Asker:
         self._escalation = Escalation(scope)
         self._is_guided = bool(self._specs) and is_guided(scope.model, scope.config)
         self._system = ""
+        self._has_read_scans = False
         self._is_opening = not history.messages and task.decisions is None
         for tool in task.definition.tools.values():
             permission_for(tool, "", scope.config)  # a misspelt level fails before a token is spent
@@ -113,9 +115,25 @@ class Asker:
             except ContextOverflowError as error:
                 if error._is_guess:
                     return self._ask_with_less(error)
-                if not self.context.recover_from(error):
+                if not (self._turn_scans_into_text() or self.context.recover_from(error)):
                     raise
         return self._ask_once()
+
+    def _turn_scans_into_text(self) -> bool:
+        """Put their text in the place of scanned PDFs, which are large, and say if any was."""
+        if self._has_read_scans or not self._scope.model.takes_pdfs:
+            return False
+        self._has_read_scans = True
+        before = self._history.messages
+        after = [with_scans_as_text(message, self._scope) for message in before]
+        if after == before:
+            return False
+        for old, new in zip(before, after):
+            for index, prompt in enumerate(self.prompts):
+                if prompt.content == old.content:
+                    self.prompts[index] = new
+        self._history.replace(after)
+        return True
 
     def _ask_with_less(self, error: ContextOverflowError) -> Reply:
         """Try whether a shorter history helps. If not, the error had another cause: put it back."""

@@ -13,7 +13,7 @@ from ..base.jsondata import Json
 from ..base.text import well_formed
 from ..config.config import Config
 from ..core.images import image_blocks, image_type
-from ..core.messages import images_of, text_block
+from ..core.messages import Message, images_of, text_block
 from ..core.scope import RunScope
 from ..documents.readers.formats import Reading, document_bytes, is_pdf, read_document
 from ..documents.sections import UnreadableDocument
@@ -108,6 +108,26 @@ def prompt_for_model(prompt: list[Json], scope: RunScope) -> list[Json]:
         _report_gaps(block.get("file", {}), scope)
         blocks.append(block)
     return blocks
+
+
+def with_scans_as_text(message: Message, scope: RunScope) -> Message:
+    """Return a message in which each PDF that has scans is only its text, with those read too.
+
+    A PDF of which nothing can be read stays. If nothing changes, the same message comes back.
+    """
+    content = []
+    for block in message.content:
+        file = block.get("file", {})
+        if "data" in file and ("problem" in file or "unread" in file):
+            read = _with_its_scans(file, scope.config)
+            if "problem" not in read["file"]:
+                scope.notice("field_rejected", f"{file['name']} is too large, so its text is sent.")
+                _report_gaps(read["file"], scope)
+                block = {**read, "file": {"name": file["name"]}}
+        content.append(block)
+    if content == message.content:
+        return message
+    return Message(message.role, content, message.origin)
 
 
 def _with_its_scans(file: Json, config: Config) -> Json:

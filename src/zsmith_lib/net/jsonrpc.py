@@ -108,7 +108,7 @@ class RpcPipe:
         self._output = output
         self._longest_line = longest_line
         self._writing = threading.Lock()
-        self._inboxes: dict[str, queue.SimpleQueue[RpcMessage | None]] = {}
+        self._inboxes: dict[object, queue.SimpleQueue[RpcMessage | None]] = {}
         self._has_ended = False
 
     def lines(self) -> Iterator[bytes | None]:
@@ -148,7 +148,7 @@ class RpcPipe:
 
     def deliver(self, answer: RpcMessage) -> None:
         """Pass an answer to the thread that waits for it, if one still does."""
-        if inbox := self._inboxes.get(repr(answer.id)):
+        if inbox := self._inboxes.get(answer.id):
             inbox.put(answer)
 
     def stop_waiting(self) -> None:
@@ -168,7 +168,7 @@ class RpcPipe:
 
         `send` takes the place of this pipe's own, which blocks while the peer does not read.
         """
-        key = repr(request["id"])
+        key = request["id"]
         inbox = self._inboxes[key] = queue.SimpleQueue()
         if self._has_ended:
             inbox.put(None)

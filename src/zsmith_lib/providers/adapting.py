@@ -31,7 +31,10 @@ _TAKES_NO_IMAGES = (
     r"|content.{0,10} must be a string|not a multimodal model"
 )
 _THINKING_IS_STALE = "bound to a different conversation"  # Claude, after what preceded it changed
-_SPEAKS_OF_EFFORT = r"effort|supported values|is not supported with the"
+_REFUSES_A_LEVEL = (
+    r"unsupported value|invalid value|supported values"  # OpenAI
+    r"|(effort|thinking) level|input should be"  # Anthropic and Gemini
+)
 _NAMES_A_PDF = r"pdf|\bdocument|\bfile|input_file"
 _BAD_IMAGE = (
     r"(process|invalid|decode|unsupported).{0,20}image|image.{0,60}(exceed|too large|invalid)"
@@ -87,7 +90,7 @@ class _Refusal:
     def remedies(self, error: ModelError) -> list[Callable[[], Adaptation | None]]:
         """List what may help against an error, in the order to try."""
         if isinstance(error, ContextOverflowError):
-            return [self._with_less_output, self._with_pdfs_as_text]
+            return [self._with_less_output, self._without_large_pdfs]
         if type(error) is not ModelError:
             return []
         if error.status == 404:
@@ -146,14 +149,19 @@ class _Refusal:
     def _without_named_pdfs(self) -> Adaptation | None:
         return self._with_pdfs_as_text() if self._says(_NAMES_A_PDF) else None
 
+    def _without_large_pdfs(self) -> Adaptation | None:
+        """Send PDFs as their text if that has all of them. The loop reads any scans first."""
+        if any("unread" in block["file"] for block in self._sent_blocks("pdfs")):
+            return None
+        return self._with_pdfs_as_text()
+
     def _with_pdfs_as_text(self) -> Adaptation | None:
-        """Send PDFs as their text, unless the newest prompt asks about one that has none."""
+        """Send PDFs as their text, unless one has none: the model would answer without it."""
         pdfs = self._sent_blocks("pdfs")
         if not (pdfs and self._wire.sends_pdfs):
             return None
-        for block in self._request.messages[-1].content:
-            if holds_pdf(block) and "problem" in block["file"]:
-                return None
+        if any("problem" in block["file"] for block in pdfs):
+            return None
         notice = f"{self._model} refused the request with its PDF; the PDF's text is sent instead."
         for block in pdfs:
             file = block["file"]
@@ -196,18 +204,18 @@ class _Refusal:
 
     def _with_other_effort(self) -> Adaptation | None:
         """Go to the nearest level, if the complaint is about the level and not about the field."""
-        path = self._wire.effort_field
-        sent = field_at(self._envelope, path)
-        words = re.findall(r"\w+", self._complaint)
-        named = [level for level in EFFORT_LEVELS if level in words]
-        if not (sent and named and self._says(_SPEAKS_OF_EFFORT)):
+        sent = _effort_in(self._envelope, self._wire)
+        words = re.findall(r"\w+", self._complaint.lower())
+        named = {level for level in EFFORT_LEVELS if level in words}
+        if not (sent and named and self._says(_REFUSES_A_LEVEL)):
             return None
-        # Most complaints list the levels that would do. Some name only the one that does not.
-        candidates = self._wire.effort_levels() if named == [sent] else named
-        levels = tuple(level for level in candidates if level != sent)
-        wire = self._wire.with_traits(self._traits._replace(efforts=levels))
-        instead = field_at(wire.envelope(self._request, stream=False), path)
-        if instead in (sent, None):
+        levels = [level for level in self._wire.effort_levels() if level != sent]
+        # Most complaints list the levels that would do. Claude's never has "none", which is ours.
+        if named != {sent}:
+            levels = [level for level in levels if level in named or level == "none"]
+        wire = self._wire.with_traits(self._traits._replace(efforts=tuple(levels)))
+        instead = _effort_in(wire.envelope(self._request, stream=False), wire)
+        if instead in (sent, ""):
             return None
         return Adaptation(other_effort_notice(self._model, sent, instead), wire)
 
@@ -244,6 +252,11 @@ class _Refusal:
             return None
         lowered = wire.retargeted(wire.target._replace(max_tokens=limit))
         return Adaptation(notice, lowered, is_lasting=bool(most))
+
+
+def _effort_in(envelope: Json, wire: Wire) -> str:
+    """Return the level of effort that a request asks for, or ""."""
+    return str(field_at(envelope, wire.effort_field) or "").lower()
 
 
 def is_of_kind(block: Json, kind: Withheld) -> bool:

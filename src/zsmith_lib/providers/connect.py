@@ -19,6 +19,7 @@ from .remote import WIRES, RemoteModel
 from .target import EFFORTS, ClaudeOptions, Target
 from .tariffs import Tariff
 from .traits import CAPABILITIES, Traits
+from .vendors import VENDORS
 
 BUILT_IN_MODELS = (RemoteModel, LocalModel)
 _ENDS_IN_API_VERSION = r"/v\d\w*$"
@@ -51,6 +52,17 @@ def inherited_model(model: Model, config: Config) -> Model:
     return open_model(choose_model(merged), merged)
 
 
+def remote_model_name(choice: Choice) -> str:
+    """Return the name under which its vendor knows a chosen model."""
+    vendor = VENDORS[choice.provider]
+    name = choice.model or vendor.default_model
+    if not name:
+        raise ConfigError(f"Name the model too, as in model={choice}:NAME.")
+    if vendor.serves_claude:
+        name = full_claude_name(name) or name
+    return name if "." in name else vendor.namespace + name
+
+
 class _TargetBuilder:
     """Works out a `Target` from a choice, the vendor's row, the model's row and the settings."""
 
@@ -60,7 +72,7 @@ class _TargetBuilder:
         self._settings = ModelSettings(choice, config)
         self._vendor = self._settings.vendor
         self._at_vendor = self._settings.is_at_vendor()
-        self._model = self._model_name()
+        self._model = remote_model_name(choice)
         self._facts = self._known_facts()
         self._wire = self._wire_name()
         self._endpoint = ENDPOINTS[self._wire]
@@ -83,7 +95,6 @@ class _TargetBuilder:
             headers=settings.account_headers(self._endpoint),
             max_tokens=settings.max_tokens or usual_max_tokens,
             effort=self._config.choice(settings.key_of("effort", "llm.effort"), EFFORTS),
-            wants_temperature=self._config.is_set("agent.temperature"),
             claude=claude,
             own_headers=settings.own_headers(),
             body=settings.own_body(WIRES[self._wire].history_field),
@@ -107,14 +118,6 @@ class _TargetBuilder:
         name = self._config.text("claude.fallback") or self._facts.stand_in
         return "" if name.lower() == "none" else name
 
-    def _model_name(self) -> str:
-        name = self._choice.model or self._vendor.default_model
-        if not name:
-            raise ConfigError(f"Name the model too, as in model={self._choice}:NAME.")
-        if self._vendor.serves_claude:
-            name = full_claude_name(name) or name
-        return name if "." in name else self._vendor.namespace + name
-
     def _known_facts(self) -> ModelFacts:
         if not self._vendor.runs_own_copies:
             return facts_of(self._model, self._vendor.name)
@@ -125,9 +128,13 @@ class _TargetBuilder:
         if price := configured_price(self._config, self._settings.key_of("price", "llm.price")):
             return Tariff(price)
         tariff = self._facts.tariff
-        if tariff and claude.cache_ttl == "1h":
-            return tariff._replace(caches_for_an_hour=True)
-        return tariff
+        if not tariff:
+            return None
+        has_cheap_hours = self._at_vendor and self._vendor.has_cheap_hours
+        return tariff._replace(
+            peak_hours=tariff.peak_hours if has_cheap_hours else (),
+            caches_for_an_hour=claude.cache_ttl == "1h",
+        )
 
     def _advice_if_gone(self) -> str:
         choice = self._choice
@@ -181,8 +188,6 @@ class _TargetBuilder:
                 config.reject(key, "a list of " + ", ".join(CAPABILITIES))
             traits = traits.with_capability(word.lower())
         # What the user asks for by name is tried on a model that is not known to refuse it.
-        if traits.temperature is None and config.is_set("agent.temperature"):
-            traits = traits._replace(temperature=True)
         if traits.forced_tool is None and config.is_set("llm.require.first.tool.call"):
             traits = traits._replace(forced_tool=config.flag("llm.require.first.tool.call"))
         return traits

@@ -20,7 +20,7 @@ from ..core.prices import Price, configured_price
 from ..core.scope import RunScope
 from ..system.formats import has_format
 from .choice import choose_model
-from .connect import open_model
+from .connect import open_model, remote_model_name
 from .remote import RemoteModel
 
 _REPLIES_FORMAT = {"format": "zsmith-replies", "version": 1}
@@ -37,6 +37,7 @@ class _ReplayedCall(Model):
     def __init__(self, row: Json) -> None:
         usage = Usage(**row["reply"]["usage"])
         self._reply = Reply(**{**row["reply"], "usage": usage})
+        self.recorded_with = row.get("model", "")
         if row.get("price"):
             self.price = Price(*row["price"])
 
@@ -66,7 +67,7 @@ class RecordedModel(Model):
         self._real = model
         self._lock = threading.Lock()
         self._is_recording = not os.path.exists(self._path)
-        self._named = model.name if isinstance(model, Model) else model
+        self._given = model
         self._unplayed: dict[str, collections.deque[_ReplayedCall]] = {}
         if not self._is_recording:
             self._load()
@@ -78,18 +79,11 @@ class RecordedModel(Model):
                     raise ValueError("it is no recording of replies")
                 for line in filter(bytes.strip, file):
                     row = parse_json(line.decode())
-                    self._check_model(row)
                     key = _replay_key(row["request"])
                     self._unplayed.setdefault(key, collections.deque()).append(_ReplayedCall(row))
         except (OSError, *MALFORMED) as error:
             problem = f"Cannot replay {self._path}: {reason_of(error)}."
             raise ConfigError(f"{problem} Delete it to record again.") from None
-
-    def _check_model(self, row: Json) -> None:
-        """Raise ValueError if a row names another model than the one that was given."""
-        recorded = row.get("model")
-        if self._named and recorded and recorded != self._named:
-            raise ValueError(f"it was recorded with {recorded}, and not with {self._named}")
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
         """Return the recorded reply to a request, or the real model's while recording.
@@ -109,7 +103,29 @@ class RecordedModel(Model):
                     "If the change is meant, delete the file to record again."
                 )
             replayed = replies.popleft()
+        wanted = self._given_name(scope.config)
+        if wanted and replayed.recorded_with not in ("", wanted):
+            raise ModelError(
+                f"{self._path} was recorded with {replayed.recorded_with}, and not with {wanted}. "
+                "If the change is meant, delete the file to record again."
+            )
         return ask_of(replayed, request, scope)
+
+    def _given_name(self, config: Config) -> str:
+        """Name the model that was given, however it was spelt. "" stands for any.
+
+        One that only the settings choose is not compared, since those differ between machines.
+        """
+        if isinstance(self._given, Model):
+            return self._given.name
+        if not self._given:
+            return ""
+        try:
+            choice = choose_model(config.overridden("model", self._given))
+            # A replay must not need a local model's file.
+            return str(choice) if choice.provider == "local" else remote_model_name(choice)
+        except ConfigError:  # such as a profile that only the recording machine has
+            return ""
 
     def _record(self, request: Request, scope: RunScope) -> Reply:
         model = self._real_model(scope)
@@ -117,7 +133,7 @@ class RecordedModel(Model):
         row = {
             "request": _recorded_form(request),
             "reply": {**reply._asdict(), "usage": reply.usage.to_dict()},
-            "model": self._named or model.name,
+            "model": self._given_name(scope.config) or model.name,
             "price": _price_paid(model, reply.usage, scope.config),
         }
         self._store(row)

@@ -77,6 +77,7 @@ class RemoteModel(Model):
             scope.notice(topic, text)
 
     def complete(self, request: Request, scope: RunScope) -> Reply:
+        request = self._with_its_temperature(request, scope)
         for notice in self.wire.notices(request):
             self.notify_once(scope, "not_sent", notice)
         reply = _RemoteCall(self, request, scope, {}).run()
@@ -94,6 +95,20 @@ class RemoteModel(Model):
         if warning := self.wire.warning(request, reply):
             scope.notice("truncated_prompt", warning)
         return reply._replace(stop="max_tokens") if reply.continuation else reply
+
+    def _with_its_temperature(self, request: Request, scope: RunScope) -> Request:
+        """Keep the default temperature from an unknown model, and say if the user's is not sent.
+
+        The run's settings decide, since sub-agents share their caller's model.
+        """
+        is_the_users = scope.config.is_set("agent.temperature")
+        if not is_the_users and self.wire.traits.temperature is None:
+            return request._replace(temperature=None)
+        is_dropped = request.temperature is not None and self.wire.temperature(request) is None
+        if is_the_users and is_dropped:
+            notice = f"{self.name} takes no temperature here, so yours is not sent."
+            self.notify_once(scope, "not_sent", notice)
+        return request
 
     def close(self) -> None:
         self.transport.client.close()

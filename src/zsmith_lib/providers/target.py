@@ -50,7 +50,6 @@ class Target(Record):
 
     max_tokens: int = 0
     effort: str = ""
-    wants_temperature: bool = False  # the user has set one
     claude: ClaudeOptions = ClaudeOptions()
     own_headers: tuple[tuple[str, str], ...] = ()  # the user's additions to each request
     body: Json | None = None  # likewise

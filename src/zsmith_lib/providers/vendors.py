@@ -72,6 +72,7 @@ class Vendor(Record):
     serves_claude: bool = False  # it takes Claude's short names
     takes_cache_marks: bool = False
     has_stand_ins: bool = False  # another model takes a turn while this one is overloaded
+    has_cheap_hours: bool = False  # others who serve its models charge the same all day
     runs_own_copies: bool = False  # whatever its name, a model there is the user's own copy
     namespace: str = ""  # goes before a model's name that has none
     max_tokens: Mapping[str, int] = {}  # by wire, for a model that the table does not know
@@ -138,6 +139,7 @@ _VENDOR_ROWS = (
         traits=Traits(images=False, json_object=True, echo_reasoning=True),
         key_variables=("DEEPSEEK_API_KEY",),
         url_variables=("DEEPSEEK_BASE_URL",),
+        has_cheap_hours=True,
     ),
     Vendor(
         "openrouter",

@@ -210,7 +210,7 @@ class AnthropicWire(Wire):
         """Return the `thinking` field: as `claude.thinking` says, or else as the effort implies."""
         options = self.target.claude
         wanted = options.thinking
-        if not wanted and self.effort == "none":
+        if not wanted and self.target.effort == "none":
             wanted = "disabled"
         elif not wanted and self.target.effort:
             wanted = "adaptive"

@@ -135,11 +135,12 @@ class GeminiWire(Wire):
     )
     schema_fields = ("generationConfig.responseJsonSchema",)
     limit_fields = ("generationConfig.maxOutputTokens",)
+    effort_field = "generationConfig.thinkingConfig.thinkingLevel"
     wire_traits = Traits(single_types=True)
 
     def effort_levels(self) -> tuple[str, ...]:
-        """Return the three levels that every Gemini takes."""
-        return tuple(_THINKING_BUDGETS)
+        """Return those of Gemini's three levels that this model is not known to refuse."""
+        return tuple(level for level in super().effort_levels() if level in _THINKING_BUDGETS)
 
     def url(self, stream: bool) -> str:
         from urllib.parse import quote

@@ -95,9 +95,6 @@ class Wire:
         notices = []
         if target.effort not in ("", "auto", self.effort):
             notices.append(other_effort_notice(target.model, target.effort, self.effort))
-        has_temperature = target.wants_temperature and request.temperature is not None
-        if has_temperature and self.temperature(request) is None:
-            notices.append(f"{target.model} takes no temperature here, so yours is not sent.")
         return notices
 
     def url(self, stream: bool) -> str:
@@ -212,7 +209,7 @@ class Wire:
         return text_block(IMAGE_LEFT_OUT) if block["type"] == "image" else block
 
     def temperature(self, request: Request) -> float | None:
-        return request.temperature if self.traits.temperature else None
+        return None if self.traits.temperature is False else request.temperature
 
     def asks_for_logprobs(self, request: Request) -> bool:
         """Services refuse them for models that reason."""
