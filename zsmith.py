@@ -2140,6 +2140,16 @@ def mapping_shape(key: Shape, item: Shape) -> Shape:
     return Shape({"type": "object", "additionalProperties": item.schema or True}, build)
 
 
+def answer_wrapper(schema: Json) -> str:
+    """Return the key under which an answer is wrapped in an object, or "" if it is one already.
+
+    Providers enforce only an object, so anything else travels in one.
+    """
+    if schema.get("type") == "object" or "$ref" in schema:
+        return ""
+    return "items" if schema.get("type") == "array" else "value"
+
+
 # ======================================== schema/text_types.py
 # The standard library's types that JSON carries as strings: times, UUIDs, decimals and paths.
 
@@ -17366,12 +17376,15 @@ class AnthropicDecoder(Decoder):
             raise ServiceFault("the reply did not follow its schema", retryable=True)
         received = [self._joined(index) for index in self._blocks]
         details = self._ending.get("stop_details") or {}
+        sources = []
+        for block in received:
+            sources += _anthropic_sources(block)
         return Reply(
             [_from_anthropic(block) for block in received],
             _ANTHROPIC_STOPS.get(reason, "end_turn"),
             self.reported_usage(),
             refusal=details.get("explanation") or details.get("category") or "",
-            sources=[source for block in received for source in _anthropic_sources(block)],
+            sources=sources,
         )
 
     def _joined(self, index: int) -> Json:
@@ -35885,9 +35898,9 @@ def _shape_with_gaps(hint: Any) -> Shape:
         shape = reader.read(hint, owner)
     except ConfigError as error:
         raise ConfigError(f"output_type: {error}, or fields such as '{FIELDS_EXAMPLE}'.") from None
-    if shape.schema.get("type") == "object" or "$ref" in shape.schema:
+    key = answer_wrapper(shape.schema)
+    if not key:
         return reader.finish(shape)
-    key = "items" if shape.schema.get("type") == "array" else "value"
     wrapped = reader.finish(reader.members([Member(key, hint)], owner))
     return Shape(wrapped.schema, lambda values: wrapped.build(values)[key])
 
@@ -44368,7 +44381,7 @@ class OutputType:
             shape = reader.read(hint, owner)
         except ConfigError as error:
             raise ConfigError(f"output_type: {error}.") from None
-        self._wrapper = _answer_wrapper(shape.schema)
+        self._wrapper = answer_wrapper(shape.schema)
         if self._wrapper:
             shape = reader.members([Member(self._wrapper, hint)], owner)
         self._shape = reader.finish(shape)
@@ -44419,16 +44432,6 @@ def _text_choices(schema: Json) -> list[str]:
 
 def schema_instruction(schema: Json) -> str:
     return SCHEMA_REQUEST + dump_json(schema)
-
-
-def _answer_wrapper(schema: Json) -> str:
-    """Return the key under which an answer is wrapped in an object, or "" if it is one already.
-
-    Providers enforce only an object, so anything else travels in one.
-    """
-    if schema.get("type") == "object" or "$ref" in schema:
-        return ""
-    return "items" if schema.get("type") == "array" else "value"
 
 
 # ======================================== agent/pausing.py
@@ -45377,7 +45380,7 @@ class Asker:
             return False
         for old, new in zip(before, after):
             for index, prompt in enumerate(self.prompts):
-                if prompt.content == old.content:
+                if prompt.content is old.content:
                     self.prompts[index] = new
         self._history.replace(after)
         return True

@@ -203,7 +203,7 @@ class Gate:
         place = [block["id"] for block in blocks].index(first.call_id)
         pipeline = CallPipeline(coder.conversation.definition, current_scope())
         for call in map(pipeline.prepare, blocks[place + 1 :]):
-            if call.refusal or not call.tool:
+            if call.refusal or call.tool is None:
                 return
             if not edit_in(call.name, call.arguments):
                 return

@@ -130,7 +130,7 @@ class Asker:
             return False
         for old, new in zip(before, after):
             for index, prompt in enumerate(self.prompts):
-                if prompt.content == old.content:
+                if prompt.content is old.content:
                     self.prompts[index] = new
         self._history.replace(after)
         return True

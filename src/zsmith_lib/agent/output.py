@@ -12,6 +12,7 @@ from ..schema.hints import first_class, local_types
 from ..schema.loose_json import json_in
 from ..schema.members import Member
 from ..schema.shape_reader import ShapeReader
+from ..schema.shapes import answer_wrapper
 
 _MARKS_AROUND_A_CHOICE = "`*'."  # as in "**Yes**."
 
@@ -26,7 +27,7 @@ class OutputType:
             shape = reader.read(hint, owner)
         except ConfigError as error:
             raise ConfigError(f"output_type: {error}.") from None
-        self._wrapper = _answer_wrapper(shape.schema)
+        self._wrapper = answer_wrapper(shape.schema)
         if self._wrapper:
             shape = reader.members([Member(self._wrapper, hint)], owner)
         self._shape = reader.finish(shape)
@@ -77,13 +78,3 @@ def _text_choices(schema: Json) -> list[str]:
 
 def schema_instruction(schema: Json) -> str:
     return SCHEMA_REQUEST + dump_json(schema)
-
-
-def _answer_wrapper(schema: Json) -> str:
-    """Return the key under which an answer is wrapped in an object, or "" if it is one already.
-
-    Providers enforce only an object, so anything else travels in one.
-    """
-    if schema.get("type") == "object" or "$ref" in schema:
-        return ""
-    return "items" if schema.get("type") == "array" else "value"

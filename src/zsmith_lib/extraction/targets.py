@@ -11,7 +11,7 @@ from ..base.jsondata import Json
 from ..schema.hints import first_class, local_types
 from ..schema.members import Member
 from ..schema.shape_reader import ShapeReader
-from ..schema.shapes import Shape
+from ..schema.shapes import Shape, answer_wrapper
 from .fields import WantedField, fields_in_schema
 from .short_form import FIELDS_EXAMPLE, schema_of_short_form
 
@@ -79,9 +79,9 @@ def _shape_with_gaps(hint: Any) -> Shape:
         shape = reader.read(hint, owner)
     except ConfigError as error:
         raise ConfigError(f"output_type: {error}, or fields such as '{FIELDS_EXAMPLE}'.") from None
-    if shape.schema.get("type") == "object" or "$ref" in shape.schema:
+    key = answer_wrapper(shape.schema)
+    if not key:
         return reader.finish(shape)
-    key = "items" if shape.schema.get("type") == "array" else "value"
     wrapped = reader.finish(reader.members([Member(key, hint)], owner))
     return Shape(wrapped.schema, lambda values: wrapped.build(values)[key])
 

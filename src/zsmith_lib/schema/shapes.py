@@ -193,3 +193,13 @@ def mapping_shape(key: Shape, item: Shape) -> Shape:
         return built
 
     return Shape({"type": "object", "additionalProperties": item.schema or True}, build)
+
+
+def answer_wrapper(schema: Json) -> str:
+    """Return the key under which an answer is wrapped in an object, or "" if it is one already.
+
+    Providers enforce only an object, so anything else travels in one.
+    """
+    if schema.get("type") == "object" or "$ref" in schema:
+        return ""
+    return "items" if schema.get("type") == "array" else "value"

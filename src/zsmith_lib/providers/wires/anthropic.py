@@ -83,12 +83,15 @@ class AnthropicDecoder(Decoder):
             raise ServiceFault("the reply did not follow its schema", retryable=True)
         received = [self._joined(index) for index in self._blocks]
         details = self._ending.get("stop_details") or {}
+        sources = []
+        for block in received:
+            sources += _anthropic_sources(block)
         return Reply(
             [_from_anthropic(block) for block in received],
             _ANTHROPIC_STOPS.get(reason, "end_turn"),
             self.reported_usage(),
             refusal=details.get("explanation") or details.get("category") or "",
-            sources=[source for block in received for source in _anthropic_sources(block)],
+            sources=sources,
         )
 
     def _joined(self, index: int) -> Json:

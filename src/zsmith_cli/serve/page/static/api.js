@@ -1,4 +1,4 @@
-// Calling the server's routes, which docs/page.md describes.
+// Calling the server's routes, which docs/serving.md describes.
 
 import { askForToken } from "./token.js";
 
