@@ -11480,6 +11480,7 @@ def _escape_as_json(found: re.Match[str]) -> str:
 # A conversation as the messages and tools that a chat template takes.
 
 
+_LONGEST_CALL_LABEL = 80  # of the arguments that name a call
 # Control tokens start with one of these. In content they travel as noncharacters, so that only
 # the template can write one.
 _MASKS = {"<": "\ufdd0", "[": "\ufdd1"}
@@ -11549,12 +11550,13 @@ def with_schema_in_the_system_prompt(request: Request) -> Request:
 def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
     """Return masked messages in OpenAI's shape, with each call's arguments as an object."""
     made: list[Json] = []
+    calls: list[Json] = []
     for message in messages:
         for block in message.blocks("tool_result"):
             result = {
                 "role": "tool",
                 "name": block["name"],
-                "content": _plain_text(block["content"]),
+                "content": _result_label(block, calls) + _plain_text(block["content"]),
                 "tool_call_id": _short_id(block["tool_use_id"]),
             }
             made.append(result)
@@ -11567,6 +11569,20 @@ def native_messages(messages: Sequence[Message], origin: str) -> list[Json]:
         if entry["content"] or calls:
             made.append(entry)
     return joined_turns(masked(made))
+
+
+def _result_label(result: Json, calls: Sequence[Json]) -> str:
+    """Return the words that say which of a reply's several calls a result answers.
+
+    Most templates show a result without its call, and a small model then mixes the results up.
+    """
+    if len(calls) < 2:
+        return ""
+    for call in calls:
+        if call["id"] == result["tool_use_id"]:
+            arguments = one_line(", ".join(map(str, call["input"].values())), _LONGEST_CALL_LABEL)
+            return f"{call['name']}({arguments}): "
+    return ""
 
 
 def _native_call(call: Json) -> Json:
@@ -46224,7 +46240,9 @@ _CLOSING_SESSIONS: set[str] = set()  # the paths of those that wait for a run to
 
 
 class Control(Record):
-    """What a front end gives one run.
+    """What a front end gives one run, as in `Control(CancelToken(), listener)`.
+
+    Only the first is required.
 
     Args:
         cancel: Stops this run, and no other. That works while it still waits for its turn.

@@ -196,6 +196,8 @@ class Chat:
             self.view.show_prompt(text)
             self.dialogue = dialogue
             self._reply_with(lambda: dialogue.answer(text))
+        elif text.lower() in ("exit", "quit"):
+            self.run_command("/quit")
         elif is_slash_command(text, self.coder):
             self.view.show_prompt(text)
             self.run_command(text)

@@ -93,7 +93,8 @@ class TableFile:
             self._add_column(without_formula_guard(heading))
         if SOURCE not in self.columns:
             raise UnreadableDocument(
-                f"its first row lacks the heading `{SOURCE}`; put that back, or choose --out"
+                f"its first row lacks the heading `{SOURCE}`, and starts with {first[:30]!r}; put "
+                "that heading back, or name another file with --out"
             )
         for cells in rows:
             if not any(cells):

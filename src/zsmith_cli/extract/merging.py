@@ -73,11 +73,19 @@ def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[J
     for old, theirs, ours in zip(written.rows, found, new.rows):
         row = dict(theirs)  # an unchanged cell stays as a spreadsheet may have rewritten it
         for column, cell in ours.items():
-            if column not in old or cell != old[column]:
+            is_new = column not in old or cell != old[column]
+            if is_new or _has_lost_zeros(cell, theirs.get(column)):
                 row[column] = cell
         rows.append(row)
         remembered.append({**old, **ours})  # with the columns of former fields
     return new._replace(rows=remembered), rows
+
+
+def _has_lost_zeros(ours: object, theirs: object) -> bool:
+    """Say whether a spreadsheet has taken a code such as 00873 for a number."""
+    if not (isinstance(ours, str) and ours.isdigit()):
+        return False
+    return theirs != ours and theirs == ours.lstrip("0")
 
 
 def _would_disturb_users_columns(written: Entry, found: list[Json], new: Entry) -> bool:

@@ -86,7 +86,7 @@ class UndoDialogue:
             other = "/undo" if self._is_redo else "/redo"
             lines.append(f"They may be your own work. {other} would bring them back.")
             choices = "[y]es / [k]eep those, and do the rest / [n]o"
-        lines.append(f"Nothing has changed yet. Go on? {choices}")
+        lines.append(f"Nothing has been done yet. Go on? {choices}")
         return "\n".join(lines)
 
     def _what_is_missing(self, reversal: Reversal) -> list[str]:

@@ -44,7 +44,9 @@ _CLOSING_SESSIONS: set[str] = set()  # the paths of those that wait for a run to
 
 
 class Control(Record):
-    """What a front end gives one run.
+    """What a front end gives one run, as in `Control(CancelToken(), listener)`.
+
+    Only the first is required.
 
     Args:
         cancel: Stops this run, and no other. That works while it still waits for its turn.

@@ -141,3 +141,10 @@ def test_the_output_of_ones_own_command_passes_the_prompt_hooks(chat):
         coder.work_on("Look at key-42")
     sent = with_news(chat)[-1]
     assert sent.count("[hidden]") == 2 and "key-42" not in sent and "veto" not in sent
+
+
+def test_exit_leaves_and_is_not_sent(chat, screen):
+    chat.will("Hello.")
+    settled(screen.zsmith("code", "go"), "Hello.")
+    screen.send("exit").expect("--resume")
+    assert len(chat.requests) == 1

@@ -290,3 +290,11 @@ def test_a_check_that_is_no_text_takes_a_remark(extract, work):
     assert done.returncode == 0, done.stderr
     last = json.loads((work / "t.jsonl").read_text("utf-8").splitlines()[-1])
     assert last["check"] == "true, source is gone"
+
+
+def test_zeros_that_a_spreadsheet_has_dropped_come_back(extract, work):
+    write(work / "in/a.txt", "00873 1.50 9.00 Oslo")
+    extract()
+    edit(work / "t.csv", "00873,1.50", "873,1.5")
+    extract()
+    assert "in/a.txt,00873,1.5," in lines_of(work / "t.csv")

@@ -225,3 +225,14 @@ def test_a_template_that_wants_a_thought_on_each_reply_gets_an_empty_one():
     turns = [("user", "a"), ("assistant", "b"), ("user", "c")]
     messages = [zsmith.Message(role, [zsmith.text_block(text)]) for role, text in turns]
     assert form.render(zsmith.Request("", messages)).text == "(a)(b)(c)"
+
+
+@pytest.mark.parametrize(
+    ("cities", "shown"), [(["Oslo"], ["7"]), (["Oslo", "Bern"], ["size(Oslo): 7", "size(Bern): 7"])]
+)
+def test_the_results_of_several_calls_each_name_their_call(cities, shown):
+    calls = [zsmith.call_block(None, "size", {"city": city}) for city in cities]
+    results = [zsmith.result_block(call, "7") for call in calls]
+    messages = [zsmith.Message("assistant", calls), zsmith.Message("user", results)]
+    turns = zsmith.native_messages(messages, "")
+    assert [turn["content"] for turn in turns if turn["role"] == "tool"] == shown
