@@ -3,6 +3,7 @@ of real templates, such as llama.cpp's models/templates."""
 
 import json
 import random
+import re
 import time
 from pathlib import Path
 
@@ -213,7 +214,10 @@ def test_a_template_without_tools_or_a_system_role_gets_the_generic_form():
 {{ raise_exception("take turns") }}{% endif %}({{ m.content }}){% endfor %}"""
     text, dialect = ChatFormat(source, TOKENS).render(conversation(2))
     assert dialect.name == "generic" and text.startswith("(Be brief.\n\nYou can call these tools")
-    assert '(<tool_call>[{"name": "look"' in text and text.count("<tool_response>Found.") == 2
+    assert (
+        '(<tool_call>[{"name": "look"' in text
+        and len(re.findall(r"<tool_response>look\(.*?\): Found", text)) == 2
+    )
 
 
 def test_a_template_that_wants_a_thought_on_each_reply_gets_an_empty_one():
