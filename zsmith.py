@@ -133,9 +133,6 @@ if __name__ == "__main__":
 # What everything else stands on: errors, text, JSON, files, records and cancellation.
 
 
-
-
-
 # ======================================== base/errors.py
 # Every exception that zsmith raises. Each message ends in what to do next.
 
@@ -1105,9 +1102,6 @@ __version__ = "0.3.0"
 
 # ======================================== schema/__init__.py
 # From type hints and docstrings to JSON Schema, and from checked JSON to typed values.
-
-
-
 
 
 # ======================================== schema/docstrings.py
@@ -2605,9 +2599,6 @@ def _json_candidates(text: str) -> list[str]:
 # The operating system: the console, processes, pseudo-terminals and stored line files.
 
 
-
-
-
 # ======================================== system/console.py
 # The terminal: the one place that prints, and that reads a typed line.
 
@@ -3516,9 +3507,6 @@ def _with_controlling_terminal(launch: Launch) -> Launch:
 
 # ======================================== config/__init__.py
 # Settings: the keys, the chain of places that set them, and a folder's trust.
-
-
-
 
 
 # ======================================== config/home.py
@@ -4791,9 +4779,6 @@ def _names_pattern(names: Sequence[str]) -> re.Pattern[str]:
 # The network: HTTP, TLS, proxies and event streams.
 
 
-
-
-
 # ======================================== net/http1.py
 # HTTP/1.1 as bytes, without I/O.
 #
@@ -5772,9 +5757,6 @@ class RpcPipe:
 
 # ======================================== core/__init__.py
 # The contracts between the parts: messages, models, tools, events, users and scopes.
-
-
-
 
 
 # ======================================== core/messages.py
@@ -7825,9 +7807,6 @@ def _portable_call_id(call_id: str) -> str:
 
 # ======================================== providers/__init__.py
 # Choosing a model and calling it, and the tables of vendors and models.
-
-
-
 
 
 # ======================================== providers/tariffs.py
@@ -19076,28 +19055,16 @@ class _TargetBuilder:
 # GGUF models in this process, through libllama.
 
 
-
-
-
 # ======================================== providers/local/chat/__init__.py
 # What a model reads and writes: chat templates, dialects of calls, and grammars.
-
-
-
 
 
 # ======================================== providers/local/chat/jinja/__init__.py
 # The part of Jinja that chat templates use, without access to Python objects.
 
 
-
-
-
 # ======================================== providers/local/engine/__init__.py
 # Running a model: the calls to libllama, the scheduler and drafts.
-
-
-
 
 
 # ======================================== providers/local/engine/embedding.py
@@ -19349,9 +19316,6 @@ class VectorMatrix:
 
 # ======================================== providers/local/find/__init__.py
 # Finding the libraries and the models that this machine has.
-
-
-
 
 
 # ======================================== providers/recorded.py
@@ -19690,14 +19654,8 @@ def _request_problem(request: Request) -> str | None:
 # Each vendor API's requests and replies, as codecs without I/O.
 
 
-
-
-
 # ======================================== confine/__init__.py
 # The sandbox for commands: what it allows, and the mechanisms that enforce that.
-
-
-
 
 
 # ======================================== confine/ports.py
@@ -23903,14 +23861,8 @@ def accepting_changes(tree: str) -> Iterator[None]:
 # The user's own documents: reading their formats, an index of them, and the tools.
 
 
-
-
-
 # ======================================== documents/answers/__init__.py
 # Holding an answer to the documents, and giving it its sources.
-
-
-
 
 
 # ======================================== guidance/questions.py
@@ -33441,9 +33393,6 @@ def _to_answer_now(request: Request, reminder: str) -> Request:
 # Turning each format into sections of text.
 
 
-
-
-
 # ======================================== documents/records.py
 # The rows of a CSV file, a workbook or JSON Lines, each with its values under their headings.
 #
@@ -33682,21 +33631,12 @@ def heading_like(name: str, headings: Iterable[str]) -> str | None:
 # The index of a collection, and finding passages in it by their words and their meaning.
 
 
-
-
-
 # ======================================== documents/sheets/__init__.py
 # Sheets and CSV files as typed tables, and SQL over them.
 
 
-
-
-
 # ======================================== extraction/__init__.py
 # Reading the fields of a table out of documents, each value with its evidence.
-
-
-
 
 
 # ======================================== extraction/text.py
@@ -35978,9 +35918,6 @@ def _is_all_gaps(value: Any) -> bool:
 # Storing and running the tools that `zsmith forge` has made.
 
 
-
-
-
 # ======================================== forged/packages.py
 # The packages that a script declares in its PEP 723 header, and a venv that holds them.
 
@@ -37616,14 +37553,8 @@ class ForgedTool(RootedTool):
 # Helping a small model through a job of several steps.
 
 
-
-
-
 # ======================================== mcp/__init__.py
 # A client for the Model Context Protocol.
-
-
-
 
 
 # ======================================== mcp/protocol.py
@@ -38350,9 +38281,6 @@ def _mcp_name_choices(own: str, prefix: str, server_name: str) -> Iterator[str]:
 
 # ======================================== memory/__init__.py
 # What agents keep as web pages: memories, improvement reports and transcripts.
-
-
-
 
 
 # ======================================== memory/pages.py
@@ -39430,9 +39358,6 @@ def save_transcript(scope: RunScope, history: Sequence[Message], outcome: str, t
 # What observes a run: the log, recordings, reports, diagnostics and OpenTelemetry.
 
 
-
-
-
 # ======================================== recording/log.py
 # Reporting about a run: log lines by channel and sink, and the progress line.
 
@@ -40355,9 +40280,6 @@ def observers_for(config: Config, inherited: list[Listener]) -> list[Listener]:
 # Skills: instructions in SKILL.md files, offered to a model on demand.
 
 
-
-
-
 # ======================================== skills/frontmatter.py
 # The top-level texts of a Markdown file's YAML header, read as leniently as people write them.
 
@@ -40729,9 +40651,6 @@ def skill_instructions(skill: Skill) -> str:
 # Worked examples, shown to a model as earlier turns.
 
 
-
-
-
 # ======================================== teaching/example.py
 # One worked run, and the values in it that belong to it alone.
 
@@ -40976,9 +40895,6 @@ def _mentions(text: str, value: str) -> bool:
 
 # ======================================== tools/__init__.py
 # The built-in tools.
-
-
-
 
 
 # ======================================== tools/basic.py
@@ -43053,9 +42969,6 @@ class WriteStdinTool(WorkspaceTool):
 
 # ======================================== agent/__init__.py
 # Definitions, conversations, the call pipeline, the loop, and `Agent` in front of them.
-
-
-
 
 
 # ======================================== agent/attachments.py
@@ -49740,6 +49653,3 @@ def _text_with_warning(result: Result) -> str:
 
 # ======================================== agent/batches/__init__.py
 # Many jobs at once: the engine, and the kinds of batch that the library runs on it.
-
-
-

@@ -101,7 +101,8 @@ class Part:
 
     def section(self) -> str:
         about = "".join(f"# {line}".rstrip() + "\n" for line in self.docstring.splitlines())
-        return f"# {'=' * 40} {self.name}\n{about}\n\n{self.code()}\n"
+        section = f"# {'=' * 40} {self.name}\n{about}\n\n{self.code()}"
+        return section.rstrip() + "\n"  # a package's own part has only its docstring
 
 
 def _is_relative(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
