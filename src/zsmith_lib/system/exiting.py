@@ -14,6 +14,7 @@ def skip_last_collections() -> None:
     That search takes a tenth of a short run. But it is what closes a file that a script has left
     open, so a plain `gc.freeze()` would lose all that is still in the file's buffer.
     """
+    gc.collect(1)  # the young garbage, such as a closed socket, is quick to find
     if _anything_awaits_finalising():
         return
     # Python empties each module that is still alive, which frees what its globals hold.
