@@ -5,7 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import contextvars
 
-from zsmith import current_scope
+from zsmith import POLL_SECONDS, current_scope
 
 from .solver import Job, Outcome, Solver
 from .workflow import FOLDER, Step, Workflow
@@ -30,7 +30,8 @@ def run_steps(job: Job, workflow: Workflow, finished: dict[str, Outcome]) -> lis
                 running.add(pool.submit(contextvars.copy_context().run, solver.solve))
             if not running:
                 break
-            ended, running = concurrent.futures.wait(running, return_when="FIRST_COMPLETED")
+            # Ctrl-C may reach a step's thread, and Python acts on it only when this one wakes.
+            ended, running = concurrent.futures.wait(running, POLL_SECONDS, "FIRST_COMPLETED")
             for future in ended:
                 outcome = future.result()
                 if outcome.error:
