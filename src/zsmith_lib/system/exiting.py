@@ -17,7 +17,8 @@ def skip_last_collections() -> None:
     gc.collect(1)  # the young garbage, such as a closed socket, is quick to find
     if _anything_awaits_finalising():
         return
-    # Python empties each module that is still alive, which frees what its globals hold.
+    # A frozen list that holds itself keeps the modules alive. Python then empties each of them,
+    # which frees what their globals hold, such as an extension's open handle.
     keeper: list[object] = [module for name, module in sys.modules.items() if name != __name__]
     keeper.append(keeper)
     gc.freeze()
