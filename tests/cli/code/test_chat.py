@@ -80,6 +80,8 @@ def test_paste_editing_and_history(chat, screen):
 
 def test_a_resize_leaves_one_prompt_and_the_output_whole(chat, screen):
     chat.will("The answer.")
+    # From the top row, tmux would push the prompt into its history, where no program can erase it.
+    screen.send("seq 101 140").expect("139")
     settled(screen.zsmith("code", "go"), "The answer.").keys("-l", "a" * 70 + "END").expect("END")
     for columns in (40, 25, 120, 60):
         screen.run("resize-window", "-x", columns, "-y", 20)
