@@ -78,8 +78,7 @@ class Session:
             return {"stopReason": "cancelled"}
         finally:
             self.prompts_in_flight.discard(cancel)
-        for line in result.doubt_lines():
-            self.tell(f"\n{line}")
+        self._tell_doubts(result.doubt_lines())
         return {"stopReason": STOP_REASONS.get(result.stop_reason, "max_turn_requests")}
 
     def _run(self, prompt: EditorPrompt, cancel: CancelToken) -> Result:
@@ -132,7 +131,8 @@ class Session:
 
     def replay(self) -> None:
         """Send the stored conversation, as the client draws it."""
-        for message in conversation_of(self.agent).history.messages:
+        messages = conversation_of(self.agent).history.messages
+        for index, message in enumerate(messages):
             for result in message.blocks("tool_result"):
                 self._end_call(
                     result["tool_use_id"], text_of(result["content"]), result["is_error"]
@@ -143,6 +143,12 @@ class Session:
                 self._update("agent_message_chunk", content=text_block(message.text))
             for call in message.blocks("tool_use"):
                 self._announce(call["id"], call["name"], call["input"])
+            if isinstance(self.agent, Coder):
+                self._tell_doubts(self.agent.card.doubts_after(messages, index))
+
+    def _tell_doubts(self, lines: list[str]) -> None:
+        for line in lines:
+            self.tell(f"\n{line}")
 
     def _update(self, kind: str, /, **fields: object) -> None:
         update = {"sessionUpdate": kind, **fields}

@@ -120,7 +120,7 @@ class Chat:
         if clears_screen:
             self.view.take_lines()
             self._loop.screen.clear()
-        self.view.replay(self.coder.history)
+        self.view.replay(self.coder.history, self.coder.card)
         self.tally.start_from(self.coder.history)
 
     def write(self, codes: str) -> None:
@@ -179,7 +179,7 @@ class Chat:
         self._loop.screen.clear()
         self._loop.screen.write(BRACKETED_PASTE)
         self.view.say("Ctrl-] detaches.", "dim")
-        self.view.replay(self.coder.history, with_open_calls=not self.question)
+        self.view.replay(self.coder.history, self.coder.card, with_open_calls=not self.question)
         if self.question:
             self.view.asked_about.clear()
             self.question.show(self.view)

@@ -55,7 +55,7 @@ from .named import spelt_out
 from .news import as_news, asked_in
 from .planning import refuse_changes
 from .prompts import read_prompts
-from .sessions import Card, find_card, new_card, store_card
+from .sessions import find_card, new_card, store_card
 from .situation import Situation
 from .subfolders import SubfolderGuides
 from .tools import NotedEditTool, NotedShellTool, edit_in
@@ -192,7 +192,8 @@ class Coder(Agent):
             Config(self.name, self.settings).remember("model", spec)
         self.with_model(spec).open_model()
         if self.card.title:
-            store_card(self.card._replace(model=spec), self.config)
+            self.card = self.card._replace(model=spec)
+            store_card(self.card, self.config)
 
     def take_up(self, start_of_id: str, keep_model: bool) -> None:
         """Go on with a stored conversation, and unless `keep_model`, with the model it had."""
@@ -273,9 +274,13 @@ class Coder(Agent):
         earlier = list(self.history)
         try:
             with self.journal.noting_turn(title):
-                return self.conversation.run(task._replace(prompt=task.prompt + news), control)
+                result = self.conversation.run(task._replace(prompt=task.prompt + news), control)
         finally:
             self._note_other_prompts(earlier)
+        if result.doubts:
+            self.card = self.card.with_doubts(self.history, result.doubt_lines())
+            store_card(self.card, self.config)
+        return result
 
     def _note_opening_prompt(self, event: Event) -> None:
         if event.kind == "run_start" and not event.depth:
@@ -303,7 +308,7 @@ class Coder(Agent):
     def _store_conversation(self, first_title: str) -> None:
         """Write the card, and open the journal and the session. A title, once given, stays."""
         title = self.card.title or first_title
-        self.card = Card(self.card.id, self.tree, title, self._model_to_resume())
+        self.card = self.card._replace(folder=self.tree, title=title, model=self._model_to_resume())
         store_card(self.card, self.config)
         self.journal.open(self.card.id)
         self.with_session(self.card.id)

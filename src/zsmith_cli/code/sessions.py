@@ -6,25 +6,54 @@ import contextlib
 import json
 import os
 import time
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from zsmith import MALFORMED, Config, ConfigError, names_in, read_config_file, write_atomically
+from zsmith import (
+    MALFORMED,
+    Config,
+    ConfigError,
+    Message,
+    names_in,
+    read_config_file,
+    text_digest,
+    write_atomically,
+)
 
 MOST_OFFERED = 15
 
 
 class Card(NamedTuple):
-    """What is known of a stored conversation without reading it."""
+    """What is known of a stored conversation besides its messages."""
 
     id: str
     folder: str = ""
     title: str = ""
     model: str = ""
     changed: float = 0.0
+    doubts: Mapping[str, list[str]] = {}  # their lines, by `_place_of` their turn's last message
 
     def __str__(self) -> str:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.changed))
         return f"{self.id}  {when}  {self.title}"
+
+    def with_doubts(self, messages: Sequence[Message], lines: list[str]) -> Card:
+        """Return a card that also has the doubts of the turn that has just ended."""
+        place = _place_of(messages, len(messages) - 1)
+        return self._replace(doubts={**self.doubts, place: lines})
+
+    def doubts_after(self, messages: Sequence[Message], index: int) -> list[str]:
+        """Return the lines of doubt that followed one of the messages."""
+        return self.doubts.get(_place_of(messages, index), [])
+
+
+def _place_of(messages: Sequence[Message], index: int) -> str:
+    """Identify a message by itself and the one before it, since compaction changes its index."""
+    marks = []
+    for message in messages[max(index - 1, 0) : index + 1]:
+        marks.append(message.text)
+        marks += [result["tool_use_id"] for result in message.blocks("tool_result")]
+    return text_digest(json.dumps(marks))
 
 
 def new_card(folder: str) -> Card:
@@ -32,7 +61,13 @@ def new_card(folder: str) -> Card:
 
 
 def store_card(card: Card, config: Config) -> None:
-    fields = {"version": 1, "folder": card.folder, "title": card.title, "model": card.model}
+    fields = {
+        "version": 1,
+        "folder": card.folder,
+        "title": card.title,
+        "model": card.model,
+        "doubts": card.doubts,
+    }
     write_atomically(config.agent_path("sessions", card.id + ".json"), json.dumps(fields).encode())
 
 
@@ -61,6 +96,7 @@ def _card_of(session_path: str) -> Card:
             folder=str(fields["folder"]),
             title=str(fields["title"]),
             model=str(fields["model"]),
+            doubts=dict(fields.get("doubts", {})),
         )
     return card
 

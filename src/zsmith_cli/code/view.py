@@ -6,11 +6,12 @@ import json
 import time
 from collections.abc import Callable, Sequence
 
-from zsmith import Event, FileChange, Json, Message, counted, unified_diff
+from zsmith import Event, FileChange, Json, Message, counted, text_of, unified_diff
 
 from ..terminal.markdown import MarkdownStream
 from ..terminal.styles import coloured_diff, cropped, styled, wrapped
 from .news import asked_in
+from .sessions import Card
 from .tools import edit_in, edited_paths
 
 OUTPUT_HEAD = 2  # the lines shown from the start of a call's result
@@ -116,20 +117,38 @@ class TurnView:
             self._left_out = lines
         self.add(*rows)
 
-    def replay(self, messages: Sequence[Message], with_open_calls: bool = True) -> None:
-        """Show the end of a conversation. `with_open_calls` includes the last message's calls."""
-        hidden = len(messages) - REPLAYED_MESSAGES
-        if hidden > 0:
+    def replay(self, messages: Sequence[Message], card: Card, with_open_calls: bool = True) -> None:
+        """Show the end of a conversation. `with_open_calls` includes calls without a result yet."""
+        hidden = max(len(messages) - REPLAYED_MESSAGES, 0)
+        if hidden:
             self.say(f"… {counted(hidden, 'earlier message')}", "dim")
-        for message in messages[-REPLAYED_MESSAGES:]:
+        results = {}
+        for message in messages[hidden:]:
+            results.update({block["tool_use_id"]: block for block in message.blocks("tool_result")})
+        for index, message in enumerate(messages[hidden:], hidden):
             if message.role == "user" and asked_in(message):
                 self.show_prompt(asked_in(message))
             elif message.role == "assistant" and message.text:
                 self._stream(message.text)
-            if with_open_calls or message is not messages[-1]:
-                for call in message.blocks("tool_use"):
+            for call in message.blocks("tool_use"):
+                if result := results.get(call["id"]):
+                    self._replay_call(call, result)
+                elif with_open_calls:
                     self.show_call(call["name"], call["input"])
+            if doubts := card.doubts_after(messages, index):
+                self.say("\n".join(["", *doubts]), "yellow")
         self.add()
+
+    def _replay_call(self, call: Json, result: Json) -> None:
+        self.show_call(call["name"], call["input"])
+        show = self._show_failure if result["is_error"] else self.show_output
+        show(text_of(result["content"]))
+
+    def _show_failure(self, text: str) -> None:
+        lines = text.rstrip().split("\n")
+        red = [styled("  " + line[:ERROR_LINE_CHARS], "red") for line in lines]
+        for line in self._shortened(red, OUTPUT_HEAD, OUTPUT_TAIL):
+            self.add(*wrapped(line, self._width(), indent=2))
 
     def observe(self, event: Event) -> None:
         if event.depth:
@@ -178,10 +197,7 @@ class TurnView:
         if heading := self._overlapping.pop(call_id, ""):
             self.add("", heading)
         if outcome != "success":
-            lines = (event.text or outcome).rstrip().split("\n")
-            red = [styled("  " + line[:ERROR_LINE_CHARS], "red") for line in lines]
-            for line in self._shortened(red, OUTPUT_HEAD, OUTPUT_TAIL):
-                self.add(*wrapped(line, self._width(), indent=2))
+            self._show_failure(event.text or outcome)
         elif call_id not in self._edits:  # an edit's diff has been shown instead
             self.show_output(event.text, event.meta["result_lines"])
         self._edits.discard(call_id)

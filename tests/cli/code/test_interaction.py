@@ -3,13 +3,13 @@
 import re
 import sys
 
-from support import call, eventually, write
-from support.coding import IDLE, prompts, settled, touch, with_news
+from support import PROGRAM, User, call, eventually, write
+from support.coding import IDLE, edit, prompts, settled, touch, with_news
 from support.replies import chunk, sse
 from support.sandbox import repository
 from support.server import STALL, Response
 from support.tmux import Tmux
-from zsmith import CancelToken, Denied
+from zsmith import CancelToken, Denied, Reply, ScriptedModel
 from zsmith_cli.code.coder import Coder
 
 
@@ -116,6 +116,52 @@ def test_a_resize_while_streaming_leaves_each_word_once(chat, screen):
         screen.run("resize-window", "-x", columns, "-y", 24)
         screen.keys("-l", str(columns)).expect(f"{columns}\n")
         eventually(lambda: re.findall(r"word\d+", screen.screen()) == words)
+
+
+TOLD_LATE = """
+import sys, tty
+from zsmith_cli.terminal.screen import Screen
+
+class Told(Screen):
+    size = (99, 30)
+
+def draw(step):
+    screen.show([], ["answer " * 12, f"step {step}", "> ", "status " * 12], (2, 2))
+
+tty.setcbreak(0)
+screen = Told(sys.stdout)
+screen.show(["settled"])
+draw(0)
+sys.stdin.read(1)
+for step in range(1, 5):
+    draw(step)
+screen.size = (39, 30)
+draw(5)
+sys.stdin.read(1)
+"""
+
+
+def test_frames_that_are_drawn_before_a_resize_is_told_leave_no_debris(screen, work):
+    script = write(work / "late.py", TOLD_LATE)
+    screen.send(f"seq 40; PYTHONPATH={PROGRAM} {sys.executable} {script}").expect("step 0")
+    screen.run("resize-window", "-x", 40, "-y", 30)
+    shown = screen.keys("x").expect("step 5").screen()
+    assert [shown.count(word) for word in ("settled", "answer", "step")] == [1, 5, 1], shown
+
+
+def test_a_continued_conversation_shows_results_failures_and_doubts(screen):
+    def reply(text, *doubts):
+        return Reply([{"type": "text", "text": text}], doubts=doubts)
+
+    replies = [edit("one", "two"), call("shell", command="echo $((6 * 7))", read_only=True)]
+    replies += [reply("Done.", "Nothing was edited."), reply("Done.")]
+    with Coder({"model": "openai:gpt-4o", "code.mode": "always-approve"}) as coder:
+        coder.with_model(ScriptedModel(replies)).with_user(User(True, True))
+        coder.work_on("First")
+        coder.work_on("Second")
+    shown = screen.zsmith("code", "--continue", "--model", "@test:m").expect("> Second").screen()
+    order = r"edit a.txt\n.*a\.txt.*\n  42\n.*Done\.\s+Unsure: Nothing was edited\.\s+> Second"
+    assert re.search(order, shown, re.DOTALL) and shown.count("Unsure") == 1, shown
 
 
 def test_the_output_of_ones_own_command_reaches_the_model_but_is_not_the_task(chat):
