@@ -5,6 +5,7 @@ Its sides are what zsmith has `written`, what is `found` in the file now, and th
 
 from __future__ import annotations
 
+import collections
 from typing import NamedTuple
 
 from zsmith import Json, dump_json
@@ -64,6 +65,7 @@ def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[J
     has_only_now_failed = written.evidence and not new.evidence
     if has_only_now_failed and new.content == written.content:
         new = _despite_failure(written, new)
+    found = _with_zeros_restored(written, found)
     if written.is_corrected or _would_disturb_users_columns(written, found, new):
         return _with_new_columns(written._replace(is_corrected=True), found, new)
     if len(found) != len(new.rows):
@@ -73,19 +75,26 @@ def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[J
     for old, theirs, ours in zip(written.rows, found, new.rows):
         row = dict(theirs)  # an unchanged cell stays as a spreadsheet may have rewritten it
         for column, cell in ours.items():
-            is_new = column not in old or cell != old[column]
-            if is_new or _has_lost_zeros(cell, theirs.get(column)):
+            if column not in old or cell != old[column]:
                 row[column] = cell
         rows.append(row)
         remembered.append({**old, **ours})  # with the columns of former fields
     return new._replace(rows=remembered), rows
 
 
-def _has_lost_zeros(ours: object, theirs: object) -> bool:
-    """Say whether a spreadsheet has taken a code such as 00873 for a number."""
-    if not (isinstance(ours, str) and ours.isdigit()):
-        return False
-    return theirs != ours and theirs == ours.lstrip("0")
+def _with_zeros_restored(written: Entry, found: list[Json]) -> list[Json]:
+    """Return the rows with codes such as 00873 again, where a spreadsheet has made numbers."""
+    codes = collections.defaultdict(set)  # by their column, and the number that they would become
+    for row in written.rows:
+        for column, cell in row.items():
+            if isinstance(cell, str) and cell.isdigit():
+                codes[column, cell.lstrip("0") or "0"].add(cell)
+    rows = [dict(row) for row in found]
+    for row in rows:
+        for column, cell in row.items():
+            if isinstance(cell, str) and len(codes[column, cell]) == 1:
+                [row[column]] = codes[column, cell]
+    return rows
 
 
 def _would_disturb_users_columns(written: Entry, found: list[Json], new: Entry) -> bool:

@@ -298,3 +298,11 @@ def test_zeros_that_a_spreadsheet_has_dropped_come_back(extract, work):
     edit(work / "t.csv", "00873,1.50", "873,1.5")
     extract()
     assert "in/a.txt,00873,1.5," in lines_of(work / "t.csv")
+
+
+def test_the_zeros_come_back_in_a_corrected_row_too(extract, work):
+    write(work / "in/a.txt", "00873 1.50 9.00 Oslo")
+    extract()
+    edit(work / "t.csv", "00873,1.50", "873,2.5")
+    extract()
+    assert "in/a.txt,00873,2.5," in lines_of(work / "t.csv")
