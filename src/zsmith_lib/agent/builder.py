@@ -455,4 +455,5 @@ def _as_tools(given: Iterable[Any], config: Config) -> Iterator[Tool]:
         elif isinstance(item, type) and issubclass(item, Tool):
             raise ConfigError(f"{item.__name__} is a class. Give an instance: {item.__name__}().")
         else:
-            yield FunctionTool(item)
+            function: Any = item  # FunctionTool says what is wrong with anything else
+            yield FunctionTool(function)

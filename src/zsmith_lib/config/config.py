@@ -355,7 +355,7 @@ def _without_secrets(values: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in values.items() if not is_secret_key(key)}
 
 
-def _as_setting(value: object) -> str:
+def _as_setting(value: Any) -> str:
     """Spell a value from code as a file would."""
     if isinstance(value, (list, tuple)):
         return join_list(value)

@@ -76,6 +76,7 @@ class Log(Protocol):
 
     def wants(self, channel: str) -> bool:
         """Say whether a line on this channel would be kept, so that none is built in vain."""
+        ...
 
     def write(self, channel: str, text: str) -> None:
         """Add one line."""

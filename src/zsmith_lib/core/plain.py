@@ -23,8 +23,9 @@ def plain_value(value: Any, by_alias: bool = False) -> Any:
     is_class = isinstance(value, type)  # it has its instances' methods, but cannot call them
     if hasattr(value, "model_dump") and not is_class:
         return value.model_dump(mode="json", by_alias=by_alias)
-    if hasattr(type(value), "__pydantic_serializer__"):  # a dataclass of Pydantic's
-        return type(value).__pydantic_serializer__.to_python(value, mode="json", by_alias=by_alias)
+    serializer = getattr(type(value), "__pydantic_serializer__", None)
+    if serializer is not None:  # a dataclass of Pydantic's
+        return serializer.to_python(value, mode="json", by_alias=by_alias)
     if not is_class:
         data = _table_data(value)
         if data is not None:

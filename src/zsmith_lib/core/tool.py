@@ -345,7 +345,8 @@ def tool(
         old = function if isinstance(function, Tool) else Tool()  # a tool keeps its own options
         # Before Python 3.10, a staticmethod cannot be called.
         plain = function.__func__ if isinstance(function, staticmethod) else function
-        made = FunctionTool(getattr(old, "execute", plain))
+        execute: Any = getattr(old, "execute", plain)
+        made = FunctionTool(execute)
         made._local_types = {**made._local_types, **getattr(old, "_local_types", {})}
         made._is_static = plain is not function
         default_name = old.name or made.name

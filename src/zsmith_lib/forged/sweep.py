@@ -70,14 +70,15 @@ def copy_without_overwriting(source: str, wanted: str) -> str:
     import filecmp
 
     stem, ending = os.path.splitext(wanted)
-    for number in itertools.count(1):
-        path = wanted if number == 1 else f"{stem}-{number}{ending}"
+    path = wanted
+    for next_number in itertools.count(2):
         with contextlib.suppress(FileExistsError):
             _copy_to_new_path(source, path)
             break
         is_plain_file = os.path.isfile(path) and not os.path.islink(path)
         if is_plain_file and filecmp.cmp(source, path, shallow=False):
             break
+        path = f"{stem}-{next_number}{ending}"
     return path
 
 

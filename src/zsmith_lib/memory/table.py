@@ -15,7 +15,7 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..base.errors import MALFORMED, ZsmithError, reason_of
@@ -278,12 +278,14 @@ class XhtmlTable:
     def _write_page(self, wanted: str, fields: Fields, view: str) -> str:
         """Write a page under the first free key that is like `wanted`, and return that key."""
         os.makedirs(self.folder, 0o700, exist_ok=True)
-        for key in _candidate_keys(wanted):
+        key = wanted
+        for next_number in itertools.count(2):
             if key not in self._known_stamps():
                 page = render_record(self._kind.name, key, fields, view)
                 with contextlib.suppress(FileExistsError), staged_file(self.folder, page) as staged:
                     _claim_path(staged, self._page_path(key))
                     break
+            key = f"{wanted}-{next_number}"
         return key
 
     def _record_new(self, key: str, brief: Fields) -> None:
@@ -338,12 +340,6 @@ def _timestamp_key(timestamp: str) -> str:
     """Turn a timestamp into a key such as "2025-01-31-093000"."""
     to_the_second = timestamp[:19]
     return to_the_second.replace("T", "-").replace(":", "")
-
-
-def _candidate_keys(wanted: str) -> Iterator[str]:
-    yield wanted
-    for number in itertools.count(2):
-        yield f"{wanted}-{number}"
 
 
 def _claim_path(staged: str, path: str) -> None:

@@ -34,13 +34,13 @@ class Login(Record):
         text = read_config_file(path)
         if text is None:
             raise AuthError(f"There is no login at {path}. {self.advice}")
+        unusable = AuthError(f"{path} holds no usable token. {self.advice}")
         try:
             expiry, token = max(self.tokens(parse_json(text)))
-            usable = token and token.isascii() and token.isprintable()
+            if not (token and token.isascii() and token.isprintable()):
+                raise unusable
         except MALFORMED:
-            usable = False
-        if not usable:
-            raise AuthError(f"{path} holds no usable token. {self.advice}")
+            raise unusable from None
         if expiry <= time.time():
             raise AuthError(
                 f"The token in {path} has expired, and zsmith never renews it. {self.advice}"

@@ -121,7 +121,9 @@ class ScriptedModel(Model):
             raise ModelError(f"The script has no reply for request {number}. Add one.") from None
         if callable(step) and not isinstance(step, type):
             step = step(request)
-        if isinstance(step, (BaseException, type)):
+        if isinstance(step, type):  # an error's class
+            raise step()
+        if isinstance(step, BaseException):
             raise step
         if isinstance(step, Reply):
             return step

@@ -53,10 +53,11 @@ def pydantic_validated(validate: Callable[[Any], Any], value: Any) -> Any:
     try:
         return validate(value)
     except ValueError as error:
-        if not hasattr(error, "errors"):
+        list_problems = getattr(error, "errors", None)
+        if not list_problems:
             raise
         problems = []
-        for problem in error.errors():
+        for problem in list_problems():
             place = ".".join(map(str, problem["loc"]))
             reason = problem["msg"]
             problems.append(f"{place}: {reason}" if place else reason)

@@ -50,11 +50,11 @@ def _search_with_provider(query: str, scope: RunScope) -> str:
             reply = ask_model(Request(_SEARCH_BRIEF, messages, web_search=True), scope)
         text += text_of(reply.content)
         sources.extend(reply.sources)
+        if reply.stop == "refusal":
+            raise ToolError(f"The provider declined this search. {reply.refusal}")
         if reply.stop != "pause":
             break
         messages = [*messages, Message("assistant", reply.content, reply.origin)]
-    if reply.stop == "refusal":
-        raise ToolError(f"The provider declined this search. {reply.refusal}")
     return f"{text.strip()}\n\n{_source_list(sources)}".strip()
 
 

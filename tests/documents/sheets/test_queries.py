@@ -146,6 +146,15 @@ def test_a_workbook_gives_its_exact_values(work):
     )
 
 
+def test_a_year_of_three_digits_keeps_its_time_of_day(work):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["What", "Day"])
+    book.active.append(["typo", datetime.datetime(226, 3, 5, 14, 30)])
+    (work / "d").mkdir()
+    book.save(work / "d/a.xlsx")
+    assert rows(work / "d", "SELECT day, day_time FROM a")[1] == "0226-03-05 | 14:30:00"
+
+
 def test_whole_numbers_divide_exactly_and_tables_can_be_joined(sales):
     write(sales / "2026 staff.csv", "Name,Count\nAnn,7\n")
     sql = "SELECT count / 2 AS half FROM table_2026_staff JOIN sales ON name = customer LIMIT 1"

@@ -170,7 +170,7 @@ class _MailReader:
             name = "unnamed" + ending
         label = f"attachment {one_line(name, LONGEST_PLACE)}"
         place = joined_places(place, label)
-        charset = part.get_content_charset("")
+        charset = part.get_content_charset() or ""
         try:
             document = self._read_attachment(data, name, _SUPERSETS.get(charset, charset))
         except UnreadableDocument as error:

@@ -321,9 +321,10 @@ def _shown_date(days: float, tokens: list[str], counts_from_1904: bool) -> str:
             letters = key.strip("[]")
             count = int(seconds // _SECONDS_OF[letters[0]])
             shown.append(str(count).zfill(len(letters)))
+        elif key[0] in numbers:
+            shown.append(str(numbers[key[0]]).zfill(min(len(key), 2)))
         else:
-            number = numbers.get(key[0], moment.year)
-            shown.append(str(number).zfill(min(len(key), 2)))
+            shown.append(f"{moment.year:04}")
     return "".join(shown)
 
 

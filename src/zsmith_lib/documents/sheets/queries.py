@@ -231,7 +231,7 @@ def _column_notes(sheet: StoredSheet, read: set[str], sql: str) -> list[str]:
             continue
         if not column.remark:  # it has no values
             continue
-        wrong_uses = list(_USES_AS_NUMBER)
+        wrong_uses: list[str] = list(_USES_AS_NUMBER)
         if column.problem:
             wrong_uses += _USES_BY_ORDER
         if _is_used(column, wrong_uses, sql):
