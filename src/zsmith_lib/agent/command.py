@@ -72,6 +72,7 @@ def run_script(agent: AgentBuilder, argv: Sequence[str] | None, drives: bool) ->
     atexit.register(skip_last_collections)
     parser = argparse.ArgumentParser(
         prog=script_name(),
+        usage="%(prog)s [options] [PROMPT ...]",
         description=sys.modules["__main__"].__doc__,
         formatter_class=help_formatter(argparse.RawDescriptionHelpFormatter),
     )

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 import zsmith
-from support import ROOT, engines, execute, python, write
+from support import command, engines, execute, python, write
 from support.toys import loaded_engine, watched_batches
 from zsmith import Agent, ConfigError, ContextOverflowError, Tools, tool
 from zsmith_cli.pull.safetensors import FILE_TYPES
@@ -249,9 +249,7 @@ def test_an_unfit_library_is_an_error_not_a_crash(work, source, message):
 def test_a_truncated_model_is_named(library, gguf, work, size):
     with gguf.open("rb") as file:
         path = write(work / "cut.gguf", file.read(size))
-    done = python(
-        ROOT / "dist/zsmith.pyz", "run", "--model", path, f"-Dlocal.library={library}", "hi"
-    )
+    done = command("run", "--model", path, f"-Dlocal.library={library}", "hi")
     assert (
         done.returncode == 1
         and f"Cannot load {path}" in done.stderr
