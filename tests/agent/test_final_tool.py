@@ -108,3 +108,24 @@ def test_on_every_wire_and_the_conversation_goes_on(service):
     service.will(INSPECT, "A 3.", SUBMIT, SUBMIT)
     agent = Agent(tools=[inspect], config=service.settings()).with_final_tool(submit)
     assert [agent.run(prompt).output for prompt in ("Judge it.", "Again.")] == [Verdict(3)] * 2
+
+
+def test_an_output_that_steering_has_overtaken_is_not_given():
+    @tool(safe=True)
+    def hand_in(score: int):
+        agent.steer("No, give 2.")
+        return score
+
+    agent, _ = scripted(call("hand_in", score=1), *["Prose."] * 4)
+    result = agent.with_final_tool(hand_in).run("go")
+    assert (result.stop_reason, result.output) == ("stuck", None)
+
+
+def test_a_generator_runs_as_part_of_its_call():
+    @tool(safe=True)
+    def count(up_to: int):
+        yield from range({2: 2}[up_to])
+
+    agent, _ = scripted(call("count", up_to=2), call("count", up_to=3), tools_errors_raise=True)
+    assert agent.with_final_tool(count).run("go").output == [0, 1]
+    pytest.raises(KeyError, agent.run, "again")

@@ -130,3 +130,8 @@ def test_a_failed_run_leaves_a_transcript_and_a_failed_transcript_costs_no_answe
         scripted("ok", transcripts_enabled=True)[0].chat("hi") == "ok"
         and "not saved" in capsys.readouterr().err
     )
+
+
+def test_a_blank_memory_is_the_models_mistake():
+    agent = scripted(tools_errors_raise=True)[0].with_episodic_memory()
+    assert "is empty" in use("store_memory", agent=agent, content=" ", type="user")

@@ -107,3 +107,12 @@ def test_subagent_cost(diagnose):
     ((grade, found),) = diagnose("subagent-cost", call("delegate_to_child", task="x"), "ok")
     assert grade == "NOTE" and found["output_tokens"] > 0
     assert diagnose("subagent-cost", "ok") == []
+
+
+def test_a_run_that_has_ended_well_without_a_turn_is_complete(home):
+    agent, _ = scripted({"who": "Bob"}, recording_enabled=True)
+    [result] = agent.extract({"text": "I am Bob"}, "who")
+    assert result.output == {"who": "Bob"}
+    (path,) = home.glob("zsmith/recordings/*")
+    found = [each.grade for each in RunDiagnostics.diagnose(path) if each.rule == "incomplete"]
+    assert found == ["pass"]

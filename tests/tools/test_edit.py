@@ -109,3 +109,15 @@ def test_a_blank_line_before_the_first_hunk_moves_nothing():
     patch = "*** Begin Patch\n*** Update File: f\n\n@@\n a\n-b\n+c\n*** End Patch"
     (edit,) = zsmith.edits_in_patch(patch)
     assert zsmith.with_hunks("a\nb\n\nd\n", edit["hunks"]) == "a\nc\n\nd\n"
+
+
+def test_a_call_with_every_parameter_blank_empties_no_file(work):
+    write(work / "a", "keep me")
+    edit(path="a", old_string="", new_string="", content="", delete=False, edits=[])
+    assert files(work) == {"a": "keep me"}
+
+
+def test_replace_all_holds_for_each_of_the_edits(work):
+    write(work / "a", "x x")
+    edit(path="a", replace_all=True, edits=[hunk("x", "y")])
+    assert files(work) == {"a": "y y"}

@@ -430,9 +430,6 @@ class Agent(AgentBuilder):
         """Give what is pickled. The conversation leaves out its history, keys and listeners."""
         return dict(self.__dict__)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-
     def close(self, *, wait: bool = False) -> None:
         """Let go of connections, processes and the session. The agent can still be used.
 

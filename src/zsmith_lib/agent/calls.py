@@ -217,7 +217,7 @@ class CallRunner:
             self._hold(outcome.error.held(call.block))
             self._finish(call, None, "paused")
             return
-        with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
+        with set_for_now(CALL_IN_PROGRESS, call.id):  # a lazy iterator runs only now
             content, error = self._content_of(outcome, self._limit_for(call))
         if isinstance(error, Unconfirmed):
             self.unconfirmed = str(error)

@@ -285,7 +285,10 @@ class Run:
         if ending.returned is not None:
             self._answer.text = ending.returned
             ending.returned = None
-            return None if self._goes_on_with_steering() else "end_turn"
+            if not self._goes_on_with_steering():
+                return "end_turn"
+            ending.output = None  # the user has asked for something else
+            return None
         if stop == "pause":  # the model has more to say
             return None
         if has_calls and self._answer.cut_replies < _MOST_CUT_REPLIES:

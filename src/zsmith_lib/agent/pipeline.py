@@ -5,7 +5,7 @@ The loop, `zsmith mcp` and forge all go through it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 from ..base.context import set_for_now
@@ -141,12 +141,12 @@ class CallPipeline:
                 continue
             fault = call.refusal
             call = _with_arguments(call, tool, changed)
-            is_repaired = fault and not call.refusal
-            if not is_repaired or call.arguments == changed:
-                continue
-            # The check has converted the arguments, so the hooks so far saw other spellings.
-            # The repair holds only if they let these pass too.
-            if not self._leave_unchanged(hooks[: index + 1], call):
+            was_repaired = fault and not call.refusal
+            was_converted = call.arguments != changed
+            # If the check has converted the arguments, the hooks so far saw other spellings.
+            # A repair then holds only if they let these pass too.
+            seen_by = hooks[: index + 1]
+            if was_repaired and was_converted and not self._leave_unchanged(seen_by, call):
                 return call._replace(refusal=fault)
         return call
 
@@ -184,6 +184,8 @@ class CallPipeline:
             value = work()
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 value = await_in_run(value, self._scope)
+            if isinstance(value, Generator):  # its code runs only now
+                value = list(value)
         except ToolError as error:
             return failed_outcome(error)
         except Exception as error:

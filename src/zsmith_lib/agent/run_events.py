@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from ..base.errors import ZsmithError
-from ..config.config import Config
 from ..core.scope import RunScope
 
-_CACHE_TTL_FORM = r"([0-9]{1,6})([smh])"  # such as "5m" or "1h"
-_CACHE_TTL_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 _USUAL_CACHE_SECONDS = 300
 
 
@@ -17,7 +12,7 @@ def announce_run(scope: RunScope, prompt: str) -> None:
     """Send the `run_start` event."""
     meta = {
         "model": scope.model.name,
-        "cache_ttl": _cache_seconds(scope.config),
+        "cache_ttl": int(scope.config.duration("claude.cache.ttl") or _USUAL_CACHE_SECONDS),
         "parent_run_id": scope.parent.run_id if scope.parent else "",
         "parent_tool_use_id": scope.parent_call,
     }
@@ -46,12 +41,3 @@ def note_run_on(error: ZsmithError, scope: RunScope, answer: str) -> None:
     error.text = answer
     error.usage = total.usage
     error.cost = total.cost
-
-
-def _cache_seconds(config: Config) -> int:
-    """Say how long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
-    ttl = re.fullmatch(_CACHE_TTL_FORM, config.text("claude.cache.ttl").lower())
-    if not ttl:
-        return _USUAL_CACHE_SECONDS
-    amount, unit = ttl.groups()
-    return int(amount) * _CACHE_TTL_UNIT_SECONDS[unit]

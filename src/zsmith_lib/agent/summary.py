@@ -8,7 +8,7 @@ from ..base.errors import ModelError
 from ..base.jsondata import Json, dump_json
 from ..base.text import elide
 from ..core.messages import Message, text_block, text_of
-from ..core.model import Request, ask_model
+from ..core.model import Request, ask_of
 from ..core.scope import RunScope
 
 SUMMARY_MARK = "[Compacted earlier context]"
@@ -31,7 +31,7 @@ def summarize(
         scope.budget.check()
         request = Request(brief, [Message("user", [text_block(text)])])
         with scope.muted():
-            reply = ask_model(request, scope)
+            reply = ask_of(scope.model, request, scope)
         written = text_of(reply.content).strip()
         if reply.stop == "refusal" or not written:
             raise ModelError("The model wrote no summary.")

@@ -172,11 +172,6 @@ class Model:
         """Free connections. The model stays usable. No agent closes a model that it was given."""
 
 
-def ask_model(request: Request, scope: RunScope) -> Reply:
-    """Get one reply from the run's model, and count, stream and report it."""
-    return ask_of(scope.model, request, scope)
-
-
 def ask_of(model: Model, request: Request, scope: RunScope) -> Reply:
     """Get one reply from a model as the harness does: checked, streamed, counted and reported.
 

@@ -260,7 +260,7 @@ def with_variables(text: str, folder: str) -> str:
             raise ConfigError(f"Only VS Code asks for {found[0]}. Write ${{env:NAME}} there.")
         given = predefined.get(name) or os.environ.get(name) or default
         if given is None:
-            raise ConfigError(f"An MCP server needs ${name}. Set that variable.")
+            raise ConfigError(f"An MCP server needs ${name}, which is unset or empty. Set it.")
         return given
 
     return re.sub(_VARIABLE_WITH_DEFAULT, value, text)

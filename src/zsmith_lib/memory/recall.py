@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from ..base.errors import ToolError
 from ..base.jsondata import Json
+from ..base.text import one_line
 from ..core.scope import RunScope, current_scope
 from ..core.tool import Tool, tool
 from .episodes import Episode, EpisodicMemoryStore
@@ -57,6 +58,8 @@ class AgentMemory:
             type: user: who they are. feedback: how they want you to work. project: the work at
                 hand. reference: where to find something.
         """
+        if not content.strip():
+            raise ToolError("The content is empty. Give the fact to remember.")
         if len(content) > _LONGEST_MEMORY:
             raise ToolError(f"A memory holds up to {_LONGEST_MEMORY:,} characters. Store the gist.")
         with memory_access(current_scope(), "episodes", "save") as access:
@@ -108,8 +111,6 @@ def _memory_lines(episodes: list[Episode], access: Json) -> str:
 
 
 def _injected_line(episode: Episode) -> str:
-    text = " ".join(episode.content.split())
-    if len(text) > _INJECTED_CHARACTERS:
-        text = text[: _INJECTED_CHARACTERS - len("...")] + "..."
+    text = one_line(episode.content, _INJECTED_CHARACTERS)
     date = episode.timestamp[:10]
     return f"- [{date} {episode.type or 'other'}] {text}"

@@ -250,13 +250,13 @@ class XhtmlTable:
         self._order = []
         is_cached = bool(self._known_stamps())
         changed_from = self._take_changes(self._scan())
-        if self._stamps or changed_from is not None:
-            if not (is_cached and self._has_indexes()):
-                changed_from = 0
-            if changed_from is not None:
-                self._write_indexes(changed_from)
-                self._write_cache()
-                self._sweep_staged_files()
+        has_pages_or_changes = self._stamps or changed_from is not None
+        if has_pages_or_changes and not (is_cached and self._has_indexes()):
+            changed_from = 0  # all of them are written anew
+        if changed_from is not None:
+            self._write_indexes(changed_from)
+            self._write_cache()
+            self._sweep_staged_files()
         self._seen_state = self._folder_state()
 
     def _sweep_staged_files(self) -> None:

@@ -84,6 +84,7 @@ def report_of(records: list[Json]) -> RunReport:
         for tool in tools
         if tool["outcome"] not in ("success", "paused")
     ]
+    ends = [*of_kind(records, "turn_end"), *run_ends]  # some runs end without a turn
     return RunReport(
         run_id=first["run_id"],
         parent_run_id=first["parent_run_id"],
@@ -99,7 +100,7 @@ def report_of(records: list[Json]) -> RunReport:
         usage=sum(map(usage_in, calls), Usage()),
         duration=max(0.0, records[-1]["time"] - first["time"]),
         stop_reason=run_ends[0]["stop_reason"] if run_ends else "",
-        terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in of_kind(records, "turn_end")),
+        terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in ends),
         cost=sum(costs) if all(isinstance(cost, (int, float)) for cost in costs) else None,
     )
 

@@ -26,23 +26,19 @@ def edits_in_arguments(arguments: Json) -> list[Json]:
     content = arguments.get("content")
     delete = arguments.get("delete")
     # Some models fill every parameter, the unused ones with empty values.
-    if edits or any(texts):
-        if content or delete:
-            raise ToolError(
-                "Give one of these: old_string and new_string, edits, content, or delete."
-            )
-    elif delete and not content:
+    if sum(map(bool, [edits, any(texts), content, delete])) > 1:
+        raise ToolError("Give one of these: old_string and new_string, edits, content, or delete.")
+    if delete:
         return [{"path": path, "delete": True}]
-    elif content is not None:
-        return [{"path": path, "content": content}]
     if edits:
-        is_valid = not any(texts)
-    else:
-        edits = [arguments]
-        is_valid = None not in texts
-    if not is_valid:
+        shared = {"replace_all": arguments.get("replace_all", False)}
+        return [{**shared, **edit, "path": edit.get("path") or path} for edit in edits]
+    empties_the_file = content == "" and texts == [None, None]
+    if content or empties_the_file:
+        return [{"path": path, "content": content}]
+    if None in texts:
         raise ToolError("Give either old_string and new_string, or edits.")
-    return [{**edit, "path": edit.get("path") or path} for edit in edits]
+    return [{**arguments, "path": path}]
 
 
 def _patch_edits_within(folder: str, patch: str) -> list[Json]:

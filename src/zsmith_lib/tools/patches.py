@@ -34,11 +34,14 @@ def edits_in_patch(patch: str) -> list[Json]:
 def _gaps_before_headers(lines: list[str]) -> set[int]:
     """Return the numbers of the empty lines that only separate one file from the next."""
     gaps = set()
-    for number in range(len(lines) - 1, 0, -1):
-        following = lines[number]
-        is_last = number + 1 in gaps or re.match(_END_OF_A_FILES_PART, following)
-        if is_last and not lines[number - 1]:
-            gaps.add(number)
+    empty: list[int] = []  # the numbers of those just above
+    for number, line in enumerate(lines, 1):
+        if not line:
+            empty.append(number)
+            continue
+        if re.match(_END_OF_A_FILES_PART, line):
+            gaps.update(empty)
+        empty = []
     return gaps
 
 

@@ -18,13 +18,13 @@ from ..core.file_tools import file_errors
 from ..core.scope import current_scope
 from ..core.tool import Tool, tool
 from ..system.process import Launch, run_process
+from .walls import FILE_SYMPTOMS
 from .workspace import Command, workspace_of
 
 _ROOM_FOR_REMARKS = 200  # so that output at its own limit is not shortened a second time
 _LEAST_PROGRAM_OUTPUT = 100
 _LONGEST_SHEBANG = 256
 _PROGRAM_SIGNATURES = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux's and macOS's
-_REFUSED_WRITE = r"(?i)read-only file system|permission denied|not permitted"
 _WHERE_SCRIPTS_WRITE = (
     "[A script can write only in the working folder. The user can add a path to the setting "
     "confine.writable.]"
@@ -57,7 +57,7 @@ def _run_for_model(command: Command, name: str) -> str:
     status = f"Exit code: {code}" if code else ""
     remarks = [status, *command.walls_met("", output), warning]
     failed_in_sandbox = command.policy and code
-    if failed_in_sandbox and re.search(_REFUSED_WRITE, output):
+    if failed_in_sandbox and re.search(FILE_SYMPTOMS, output):
         remarks.append(_WHERE_SCRIPTS_WRITE)
     if not any(remarks):
         return output

@@ -9,7 +9,7 @@ from ..base.errors import MALFORMED, ToolError
 from ..base.jsondata import Json, parse_json
 from ..base.text import one_line
 from ..core.messages import Message, text_block, text_of
-from ..core.model import Request, ask_model
+from ..core.model import Request, ask_of
 from ..core.scope import RunScope, current_scope
 from ..core.tool import tool
 from ..net.http import HttpClient, Timeouts
@@ -46,8 +46,9 @@ def _search_with_provider(query: str, scope: RunScope) -> str:
     text = ""
     sources: list[tuple[str, str]] = []
     for _ in range(_MOST_SEARCH_PAUSES):
+        request = Request(_SEARCH_BRIEF, messages, web_search=True)
         with scope.muted():
-            reply = ask_model(Request(_SEARCH_BRIEF, messages, web_search=True), scope)
+            reply = ask_of(scope.model, request, scope)
         text += text_of(reply.content)
         sources.extend(reply.sources)
         if reply.stop == "refusal":

@@ -16,12 +16,12 @@ from ..confine.watch import accepting_changes
 from ..core.scope import current_scope
 from ..core.tool import RootedTool
 from ..system.process import run_process
+from .walls import FILE_SYMPTOMS
 from .workspace import MOST_OUTPUT_BYTES, Command, LiveCommand, Workspace, workspace_of
 
 Seconds = Annotated[float, {"minimum": 0}]
 _LONGEST_WAIT_SECONDS = 3600
 _LEAST_MILLISECONDS = 5000  # a smaller `timeout` is taken as seconds
-_FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
 _TMP_SYMPTOMS = r"(?i)/tmp/[^/\s]+: permission denied|permission denied.*'/tmp/[^/\s]+'"
 _NETWORK_SYMPTOMS = (
     r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
@@ -159,7 +159,7 @@ def _sandbox_remarks(
         return {}
     if access == "read":
         remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
-        return {_NETWORK_SYMPTOMS: remark, _FILE_SYMPTOMS: remark}
+        return {_NETWORK_SYMPTOMS: remark, FILE_SYMPTOMS: remark}
 
     def way_out(option: str) -> str:
         way = f"set {option} and give a reason" if may_ask else "tell the user"
@@ -178,7 +178,7 @@ def _sandbox_remarks(
         remarks[_NETWORK_SYMPTOMS] = f"[{offline}]"
         if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
             cause += f" {offline}"  # there, a refused socket gives the same error as a file
-    remarks[_FILE_SYMPTOMS] = f"[{cause}]"
+    remarks[FILE_SYMPTOMS] = f"[{cause}]"
     return remarks
 
 

@@ -11,6 +11,7 @@ from ..config.config import Config
 from ..config.environment import child_environment
 from ..confine.policy import Policy
 
+FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
 _PATH_IN_A_TEXT = (
     r"(?<![\w./:~$}-])"  # not within a word, a URL or a longer path
     r"(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])"  # a start that may lead out of the working folder

@@ -207,3 +207,19 @@ def test_an_action_is_remembered_past_a_change_to_its_row(batch, chat, work, bet
     for row in ('{"prompt": "Pay.", "system": "A"}', between, '{"prompt": "Pay.", "system": "A"}'):
         batch("in.jsonl", f'"Hello."\n{row}', *ACTING, "-Dagent.map.parallel=1")
     assert (work / "paid").read_text() == "x"
+
+
+DOUBTING = """
+from zsmith import Agent, Reply, ScriptedModel
+answer = Reply([{"type": "text", "text": "Yes."}], doubts=["No source."])
+Agent(model=ScriptedModel([answer])).main()
+"""
+
+
+def test_a_repeated_batch_keeps_its_doubts_apart_from_the_inputs(work):
+    write(work / "in.jsonl", '{"prompt": "Is it?", "doubts": null}')
+    for _ in range(2):
+        done = python(write(work / "a.py", DOUBTING), "--batch", "in.jsonl", "--out", "out.jsonl")
+        row = json.loads((work / "out.jsonl").read_text())
+        assert (row["doubts"], row["input_doubts"]) == (["No source."], None)
+        assert "Unsure of 1 result" in done.stderr

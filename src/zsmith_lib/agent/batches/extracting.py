@@ -151,7 +151,7 @@ class Extraction:
         lessons = self._plan.lessons
         shown = [message.content for message in lessons.messages]
         runs_users_code = definition.hooks or not isinstance(definition.system_prompt, str)
-        code = script_digest() if runs_users_code else False  # as stored digests have it
+        code = script_digest() if runs_users_code else ""
         facts = ascii([self._plan.fields, shown, lessons.date_order, code])
         return setup_digest(self._conversation, with_limits=False, sources=text_digest(facts))
 

@@ -22,6 +22,7 @@ _BATCH_RESULT_FIELDS = (
     "text",
     "stop_reason",
     "error",
+    "doubts",
     "usage",
     "calls",
     "digest",
