@@ -111,7 +111,9 @@ def nearest(config):
     vectors /= numpy.linalg.norm(vectors, axis=1, keepdims=True)
     vectors, queries = vectors[:count], vectors[count:]
     rows = [zsmith.packed_vector(vector) for vector in vectors.tolist()]
-    llama = zsmith.load_llama(zsmith.find_libllama(config))
+    library = zsmith.find_libllama(config)
+    report = zsmith.working_library(library, zsmith.CancelToken())
+    llama = zsmith.started_llama(library, tuple(report.backend_files))
     tracemalloc.start()  # it sees ctypes' buffers too
     matrix = zsmith.VectorMatrix(llama, dimensions, count, enumerate(rows))
     lists = queries.tolist()

@@ -2,6 +2,7 @@
 
 import pytest
 
+import zsmith
 from support import (
     command,
     scripted,
@@ -113,3 +114,8 @@ def test_another_encoding_is_named_and_never_mixed(work):
     use("write_file", **append, encoding="gbk")
     assert path.read_bytes() == "会议: 你好世界".encode("gbk")
     assert use("read_file", agent=agent, path="a.txt", encoding="gbk") == "会议: 你好世界"
+
+
+def test_the_advice_fits_a_name_with_brackets():
+    pattern = zsmith.encoding_advice("report[1].csv").split("=")[1]
+    assert zsmith.ends_like("report[1].csv", pattern)

@@ -16,6 +16,7 @@ from typing import (
     Optional,
     TypedDict,
     TypeVar,
+    Union,
 )
 
 import jsonschema
@@ -404,3 +405,44 @@ def test_a_renamed_tool_keeps_its_local_types():
         return go
 
     assert use("g", agent=Agent(tools=[tool(make(), name="g")]), spot={"x": 3}) == "3"
+
+
+Element = TypeVar("Element")
+Nested = Union[str, list["Nested"]]
+
+
+@dataclass
+class Sheaf(Generic[Element]):
+    items: list[Element]
+
+
+@dataclass
+class Prices(Sheaf[Decimal]):
+    currency: str = "EUR"
+
+
+def test_a_subclass_has_the_type_arguments_of_its_base():
+    def add(prices: Prices): ...
+
+    made = bound(tool(add), {"prices": {"items": ["1.10"]}})
+    assert made.keywords == {"prices": Prices([Decimal("1.10")])}
+
+
+def test_an_alias_that_contains_itself_is_a_clear_error():
+    def store(value: Nested): ...
+
+    with pytest.raises(ConfigError, match="value: its type alias contains itself"):
+        Agent(tools=[store])
+
+
+def test_text_after_the_arguments_stays_in_the_description():
+    def delete(path: str):
+        """Delete.
+
+        Args:
+            path: Which file.
+
+        warning: this cannot be undone.
+        """
+
+    assert tool(delete)._spec.description == "Delete.\n\nwarning: this cannot be undone."

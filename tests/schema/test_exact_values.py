@@ -3,11 +3,12 @@
 import dataclasses
 import datetime
 from decimal import Decimal
+from typing import Any, Optional, Union
 
 import pytest
 
 from support import call, results, scripted
-from zsmith import OutputError, tool
+from zsmith import OutputError, conform, tool
 
 DIGITS = "12345678901234567.89"
 
@@ -50,3 +51,15 @@ def test_a_tool_gets_every_digit():
 def test_a_wrong_date_is_quoted_as_it_was_written():
     with pytest.raises(OutputError, match=r'expected a date as YYYY-MM-DD, got "05\.03\.2026"'):
         output_of('"05.03.2026"', datetime.date)
+
+
+def test_a_numbers_last_zeros_stay_where_they_matter():
+    assert output_of("[3.10]", list[Optional[str]]) == ["3.10"]
+    assert str(output_of('{"total": 19.90}', Invoice).total) == "19.90"
+    [number] = output_of("[3.10]", list[Union[float, str]])
+    [anything] = output_of("[3.10]", list[Any])
+    assert number == anything == 3.1 and type(anything) is float
+
+
+def test_a_nullable_value_may_be_null():
+    assert conform(None, {"type": "string", "nullable": True}) is None

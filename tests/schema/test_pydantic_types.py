@@ -128,3 +128,27 @@ def test_a_decimal_field_loses_no_digit():
 
     agent, _ = scripted('{"total": 12345678901234567.89}')
     assert str(agent.run("go", output_type=Invoice).output.total) == "12345678901234567.89"
+
+
+def test_a_parameters_description_beats_its_classs():
+    class Address(pydantic.BaseModel):
+        """A postal address."""
+
+    def ship(to: Address):
+        """Send it.
+
+        Args:
+            to: Where it goes.
+        """
+
+    assert zsmith.tool(ship)._spec.schema["properties"]["to"]["description"] == "Where it goes."
+
+
+def test_two_inner_classes_of_one_name_are_refused():
+    order = pydantic.create_model("Order", item=pydantic.create_model("Item", sku=str))
+    bill = pydantic.create_model("Bill", item=pydantic.create_model("Item", amount=int))
+
+    def match(first: order, second: bill): ...
+
+    with pytest.raises(zsmith.ConfigError, match="two different classes are named Item"):
+        allowed(match)

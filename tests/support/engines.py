@@ -124,3 +124,9 @@ def serving(command, ready_url, folder, **variables):
     finally:
         process.terminate()
         process.wait(30)
+
+
+def loaded(library):
+    """Probes a library, and loads it into this process."""
+    found = zsmith.working_library(str(library), zsmith.CancelToken())
+    return zsmith.started_llama(str(library), tuple(found.backend_files))

@@ -13,7 +13,6 @@ from .text import well_formed
 Json = dict[str, Any]
 
 MAX_JSON_DEPTH = 100
-_EXACT_FLOAT_DIGITS = 15
 
 
 def _reject_constant(name: str) -> NoReturn:
@@ -21,7 +20,7 @@ def _reject_constant(name: str) -> NoReturn:
 
 
 class LongNumber(float):
-    """A JSON number that may have more digits than a float holds. `digits` has them all."""
+    """A JSON number whose `digits` a float does not give back: too many, or as in 3.10."""
 
     digits = ""
 
@@ -30,7 +29,7 @@ def _finite_float(digits: str) -> float:
     number = float(digits)
     if not math.isfinite(number):
         _reject_constant(digits[:20])
-    if len(digits) <= _EXACT_FLOAT_DIGITS or repr(number) == digits:
+    if repr(number) == digits:
         return number
     long_number = LongNumber(number)
     long_number.digits = digits

@@ -35,5 +35,7 @@ def ends_like(path: str, pattern: str) -> bool:
 
 def encoding_advice(path: str) -> str:
     """Say how the user states a file's encoding."""
-    name = os.path.basename(path)
+    import glob
+
+    name = glob.escape(os.path.basename(path))  # the setting takes a pattern
     return f"save it as UTF-8, or state its encoding, as in -Dtext.encodings={name}=cp1252"

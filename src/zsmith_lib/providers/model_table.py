@@ -301,10 +301,11 @@ def full_claude_name(part: str) -> str | None:
     short = spelt.removeprefix("claude-")
     if "claude-" + short in MODEL_TABLE:
         return "claude-" + short
-    is_whole_id = spelt != short and any(character.isdigit() for character in short)
+    is_whole_id = spelt.startswith("claude-") and any(map(str.isdigit, short))
     if is_whole_id:  # such an id is never read as another
         return None
     for name in MODEL_TABLE:
-        if name.startswith("claude-") and f"-{short}-" in name.removeprefix("claude") + "-":
+        has_these_parts = f"-{short}-" in f"{name}-"
+        if name.startswith("claude-") and has_these_parts:
             return name
     return None

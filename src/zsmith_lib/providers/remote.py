@@ -210,22 +210,25 @@ class _RemoteCall:
     def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
         """Change the request or wait, and say whether another attempt should follow."""
         status = getattr(error, "status", None)
-        is_patient = self._model.is_patient
-        if self._attempt.has_shown_text and not is_patient:
+        if self._attempt.has_shown_text and not self._model.is_patient:
             return False  # a listener would get the answer's start twice
         if self._renew_key(error) or self._adapt(error):
             return True
-        if self._attempt.has_slipped:  # which is worth one more try, and no more
-            self._attempts_left = min(self._attempts_left, 2)
-        self._failures += 1
-        waits_out_a_limit = is_patient and status == _RATE_LIMITED
-        if not waits_out_a_limit or self._failures >= _MOST_PATIENT_PAUSES:
-            self._attempts_left -= 1
+        self._count_failure(status)
         if not error.retryable:
             return False
         if status == _OVERLOADED and self._fall_back():
             return True
         return self._attempts_left > 0 and self._wait(error)
+
+    def _count_failure(self, status: int | None) -> None:
+        """Use up an attempt, unless a patient model may still wait out a rate limit."""
+        if self._attempt.has_slipped:  # which is worth one more try, and no more
+            self._attempts_left = min(self._attempts_left, 2)
+        self._failures += 1
+        waits_out_a_limit = self._model.is_patient and status == _RATE_LIMITED
+        if not waits_out_a_limit or self._failures >= _MOST_PATIENT_PAUSES:
+            self._attempts_left -= 1
 
     def _fall_back(self) -> bool:
         """Let the model's stand-in take this turn, once, and say whether it has one."""

@@ -128,7 +128,8 @@ class ScriptedModel(Model):
         if isinstance(step, Reply):
             return step
         parts = step if isinstance(step, (list, tuple)) else [step]
-        if hasattr(step, "_fields") or not any(map(_is_text_or_call, parts)):
+        has_text_or_call = any(isinstance(part, str) or _is_call(part, request) for part in parts)
+        if hasattr(step, "_fields") or not has_text_or_call:
             parts = [dump_json(plain_value(step))] if parts else []
         content = [_scripted_block(part) for part in parts]
         output_tokens = len(dump_json(content)) // _SCRIPTED_CHARACTERS_PER_TOKEN
@@ -141,9 +142,13 @@ def _scripted_tokens(request: Request) -> int:
     return len(prompt) // _SCRIPTED_CHARACTERS_PER_TOKEN + 1
 
 
-def _is_text_or_call(part: Any) -> bool:
-    is_call = isinstance(part, dict) and "name" in part and part.keys() <= _SCRIPTED_CALL_FIELDS
-    return is_call or isinstance(part, str)
+def _is_call(part: Any, request: Request) -> bool:
+    """Say whether a part is a tool call. One with only a name may be an answer instead."""
+    if not isinstance(part, dict) or "name" not in part:
+        return False
+    if len(part) == 1:
+        return any(spec.name == part["name"] for spec in request.tools)
+    return part.keys() <= _SCRIPTED_CALL_FIELDS
 
 
 def _scripted_block(part: Any) -> Json:

@@ -88,7 +88,6 @@ _VENDOR_ROWS = (
         "anthropic",
         "https://api.anthropic.com/v1",
         default_model="claude-opus-4-8",
-        bare_names=r"claude-",
         traits=Traits(search=True),
         key_variables=("ANTHROPIC_API_KEY",),
         key_header=("x-api-key", ""),

@@ -34,6 +34,7 @@ _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
     dict: ("Properties", "fields"),
 }
 _MAX_REFERENCE_HOPS = 32  # references may form a loop
+_EXACT_FLOAT_DIGITS = 15
 _MULTIPLE_OF_TOLERANCE = 1e-9
 _NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"  # the "+" of "+7" and the zeros of "-007", around any minus
 
@@ -87,7 +88,10 @@ def _referenced_part(reference: str, root: Json) -> Any:
 def declared_types(schema: Json) -> list[str]:
     """Return a schema's `type` as a list, which is empty if it names none."""
     declared = schema.get("type") or []
-    return [declared] if isinstance(declared, str) else list(declared)
+    types = [declared] if isinstance(declared, str) else list(declared)
+    if types and schema.get("nullable"):  # OpenAPI's spelling
+        types.append("null")
+    return types
 
 
 def const_or_enum(schema: Json) -> list[Any] | None:
@@ -122,6 +126,8 @@ class _Conformer:
             return self._members(value, schema, path)
         if isinstance(value, list):
             return self._items(value, schema, path)
+        if isinstance(value, LongNumber) and not _is_too_long_for_a_float(value):
+            return float(value)  # it has stayed a number, so its spelling no longer matters
         return value
 
     def _first_fit(self, value: Any, options: list[Json], path: str) -> Any:
@@ -129,7 +135,7 @@ class _Conformer:
 
         An option that fits as it is beats one that needs a conversion.
         """
-        if isinstance(value, LongNumber) and any(map(_is_any_text, options)):
+        if _is_too_long_for_a_float(value) and any(map(_is_any_text, options)):
             value = value.digits  # Pydantic's Decimal takes both, and only a text keeps them all
         problems: list[Mismatch] = []
         rounds = (False, True) if self._converting else (False,)
@@ -238,8 +244,12 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float, LongNumber)
 
 
+def _is_too_long_for_a_float(value: Any) -> bool:
+    return isinstance(value, LongNumber) and len(value.digits) > _EXACT_FLOAT_DIGITS
+
+
 def _as_written(number: float) -> str:
-    """Return a number's digits, with those that a float has no room for."""
+    """Return a number's digits, also its last zeros and those that a float has no room for."""
     return number.digits if isinstance(number, LongNumber) else str(number)
 
 

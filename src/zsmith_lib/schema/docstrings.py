@@ -63,8 +63,9 @@ def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]
         if not entry:
             break
         name, opening = entry.groups()
-        is_next_section = name not in names and name[0].isupper()
-        if is_next_section:
+        is_unindented = pattern == _GOOGLE_DOC_ENTRY and not indent_of(lines[0])
+        is_other_text = name not in names and (name[0].isupper() or is_unindented)
+        if is_other_text:
             break
         line = lines.pop(0)
         described[name] = _take_description(opening.strip(), line, lines)

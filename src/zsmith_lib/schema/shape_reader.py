@@ -50,6 +50,7 @@ _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
     frozenset: frozenset,
     tuple: tuple,
 }
+_DEEPEST_HINT = 100
 # The attributes by which a dataclass, a TypedDict and a NamedTuple are known.
 _RECORD_CLASS_MARKS = ("__dataclass_fields__", "__total__", "_fields")
 
@@ -63,6 +64,7 @@ class ShapeReader:
         self._records: dict[type, Shape | None] = {}  # None while its fields are being read
         self._type_arguments: dict[Any, Shape] = {}  # by type variable, inside a generic class
         self._recursive: set[type] = set()
+        self._depth = 0  # of the hint that is being read, within others
 
     def finish(self, shape: Shape) -> Shape:
         """Add the definitions that recursive types refer to."""
@@ -92,7 +94,7 @@ class ShapeReader:
                 shape = annotated_shape(shape, hint, (field,))
                 member = member._replace(default=NO_DEFAULT if field.is_required() else None)
                 pydantic_fields[member.name] = field
-            properties[member.name] = member_schema(shape.schema, member)
+            properties[member.name] = member_schema(shape, member)
             builders[member.name] = shape.build
             if member.default is NO_DEFAULT:
                 required.append(member.name)
@@ -129,7 +131,15 @@ class ShapeReader:
 
     def read(self, hint: Any, owner: Any) -> Shape:
         """Return the shape of a hint that was written in `owner`. Raises ConfigError."""
-        hint = self.evaluate(hint, owner)
+        if self._depth > _DEEPEST_HINT:
+            raise ConfigError("its type alias contains itself. Use Any, or a dataclass")
+        self._depth += 1
+        try:
+            return self._read_evaluated(self.evaluate(hint, owner), owner)
+        finally:
+            self._depth -= 1
+
+    def _read_evaluated(self, hint: Any, owner: Any) -> Shape:
         form = typing.get_origin(hint) or hint
         arguments = typing.get_args(hint)
         if hint in (Any, object) or isinstance(hint, typing.TypeVar):
@@ -162,10 +172,7 @@ class ShapeReader:
 
     def _generic_class(self, cls: Any, arguments: tuple[Any, ...], owner: Any) -> Shape:
         """Read a class with its type arguments filled in, such as `Item` in `Page[Item]`."""
-        variables = getattr(cls, "__parameters__", ()) if isinstance(cls, type) else ()
-        given = {
-            variable: self.read(argument, owner) for variable, argument in zip(variables, arguments)
-        }
+        given = self._arguments_of(cls, arguments, owner)
         outer = self._type_arguments
         self._type_arguments = given or outer
         shape = self._class(cls)
@@ -174,6 +181,11 @@ class ShapeReader:
         if given and is_written_in_place:
             del self._records[cls]  # its next use may have other arguments
         return shape
+
+    def _arguments_of(self, cls: Any, arguments: tuple[Any, ...], owner: Any) -> dict[Any, Shape]:
+        """Return the shape that each of a generic class's type variables stands for."""
+        variables = getattr(cls, "__parameters__", ()) if isinstance(cls, type) else ()
+        return {name: self.read(argument, owner) for name, argument in zip(variables, arguments)}
 
     def _union(self, options: list[Shape]) -> Shape:
         """Return the shape of a union. A subclass may treat its options differently."""
@@ -222,7 +234,9 @@ class ShapeReader:
             return built
 
         schema = dict(schema)
-        self._root["$defs"].update(schema.pop("$defs", {}))
+        for name, definition in schema.pop("$defs", {}).items():
+            if self._root["$defs"].setdefault(name, definition) != definition:
+                raise ConfigError(f"two different classes are named {name}. Rename one")
         return Shape(schema, build, cls.__name__)
 
     def _record(self, cls: type) -> Shape:
@@ -233,6 +247,7 @@ class ShapeReader:
         reference = {"$ref": "#/$defs/" + cls.__name__}
         if cls not in self._records:
             self._records[cls] = None
+            self._bind_inherited_arguments(cls)
             fields = self.members(self._fields(cls), cls)
             self._records[cls] = Shape(
                 fields.schema, lambda value: cls(**fields.build(value)), cls.__name__
@@ -245,6 +260,13 @@ class ShapeReader:
             return shape
         self._root["$defs"][cls.__name__] = shape.schema
         return Shape(reference, shape.build)
+
+    def _bind_inherited_arguments(self, cls: type) -> None:
+        """Note the type arguments of a class's bases, such as `User` in `Users(Page[User])`."""
+        for heir in cls.__mro__:
+            for base in vars(heir).get("__orig_bases__", ()):
+                given = self._arguments_of(typing.get_origin(base), typing.get_args(base), heir)
+                self._type_arguments = {**self._type_arguments, **given}
 
     def _fields(self, cls: Any) -> list[Member]:
         """Return a record class's fields, each with any description from the class's docstring."""

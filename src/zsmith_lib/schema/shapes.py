@@ -41,11 +41,12 @@ class Shape(Record):
     class_name: str = ""  # of a class that is built from an object
 
 
-def member_schema(schema: Json, member: Member) -> Json:
+def member_schema(shape: Shape, member: Member) -> Json:
     """Return a schema with a member's description, and its default if that is a plain value."""
-    schema = dict(schema)
-    if member.description:
-        schema.setdefault("description", member.description)
+    schema = dict(shape.schema)
+    # A class's docstring does not say what this one of its instances is for.
+    if member.description and (shape.class_name or "description" not in schema):
+        schema["description"] = member.description
     default = member.default
     if isinstance(default, enum.Enum):
         default = default.value

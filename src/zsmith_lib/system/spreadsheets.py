@@ -10,7 +10,7 @@ from ..base.jsondata import dump_json
 from ..base.text import well_formed
 
 _FORMULA_START = r"\s*[-+=@]|[\t\r]"
-_SIGNED_NUMBER = r"-[0-9][0-9.,]*"
+_SIGNED_NUMBER = r"-[0-9][0-9.,]*(e[-+][0-9]+)?"
 
 
 def cell_text(value: object) -> str:

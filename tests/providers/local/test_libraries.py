@@ -113,7 +113,7 @@ def test_a_library_whose_amx_kernels_crash_is_passed_over(tuned, home, tmp_path,
     header = engines.include_folder(tuned).with_name("ggml.h")
     shim(home / "engine/lib", tuned, f'#include "{header}"\n{shims.BROKEN_AMX}')
     with pytest.raises(zsmith.ZsmithError, match=r"Cannot use .*libllama.so: loading it crashes"):
-        zsmith.load_llama(str(home / "engine/lib/libllama.so"))
+        engines.loaded(home / "engine/lib/libllama.so")
     monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "conda"))
     slow = shim(tmp_path / "conda/lib", tuned, shims.SLOW)
     assert found() == str(slow)

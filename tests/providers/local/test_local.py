@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 import zsmith
-from support import command, engines, execute, python, write
+from support import ROOT, command, engines, execute, python, write
 from support.toys import loaded_engine, watched_batches
 from zsmith import Agent, ConfigError, ContextOverflowError, Tools, tool
 from zsmith_cli.pull.safetensors import FILE_TYPES
@@ -95,7 +95,7 @@ def options_are_weighed_in_one_batch():
         question = zsmith.Message("user", [zsmith.text_block(f"{country}'s capital, in one word?")])
         request = zsmith.Request("", [question], options=("Paris", "Rome", "Oslo"))
         with conversation.scope() as scope:
-            return zsmith.ask_model(request, scope)
+            return zsmith.ask_of(scope.model, request, scope)
 
     france = chances("France")
     batches.clear()
@@ -168,7 +168,9 @@ def test_every_offset_that_we_write_to_matches_the_header(library, work):
     header = engines.require(engines.include_folder(library), "llama.h")
     layout = eval(
         python(
-            "-c", f"import zsmith; print(zsmith.load_llama('{library}').layout._asdict())"
+            "-c",
+            f"from support.engines import loaded; print(loaded('{library}').layout._asdict())",
+            env={"PYTHONPATH": f"{ROOT}:{ROOT}/tests"},
         ).stdout
     )
     structs = zsmith.llama_structs()

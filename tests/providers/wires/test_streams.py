@@ -1,5 +1,6 @@
 import pytest
 
+import zsmith
 from support.replies import chunk, sse
 from support.server import Response
 from support.service import Service
@@ -44,3 +45,8 @@ def test_reasoning_with_only_its_closing_tag_is_no_part_of_the_answer(wire):
 
     assert answer_to("Let me see.\n</think>\n\nFour.") == "Four."
     assert answer_to("Strip `</think>` first.") == "Strip `</think>` first."
+
+
+def test_an_answer_may_show_the_end_of_thinking_in_its_code(chat):
+    answer = "Strip it with:\n```\n.*</think>\n```\nThen parse the rest."
+    assert zsmith.Agent(config=chat.will(answer).settings()).chat("How?") == answer

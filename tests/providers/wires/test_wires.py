@@ -314,3 +314,7 @@ def test_meta_gets_no_reasoning_back():
         config = {**meta.will(ADD, "ok").settings(), "models.test.provider": "meta"}
         Agent(tools=[Tools.CALCULATOR], config=config).chat("hi")
     assert not meta.echoed_state() and b"fc_" not in meta.requests[1].raw
+
+
+def test_a_null_removes_a_field_whose_parent_is_new():
+    assert zsmith.with_fields({}, {"a": {"b": None, "c": 1}}) == {"a": {"c": 1}}

@@ -21,8 +21,9 @@ def with_fields(envelope: Json, added: Json) -> Json:
     for name, value in added.items():
         if value is None:
             merged.pop(name, None)
-        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
-            merged[name] = with_fields(merged[name], value)
+        elif isinstance(value, dict):
+            present = merged.get(name)
+            merged[name] = with_fields(present if isinstance(present, dict) else {}, value)
         else:
             merged[name] = value
     return merged

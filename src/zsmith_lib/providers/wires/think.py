@@ -54,8 +54,12 @@ def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
     """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
     if reasoning or "<think>" in text or "</think>" not in text:
         return reasoning, text
-    end = re.search(_STRAY_THINK_END, text)
-    return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
+    for end in re.finditer(_STRAY_THINK_END, text):
+        before = text[: end.start()]
+        is_in_code = before.count("```") % 2 == 1
+        if not is_in_code:
+            return before, text[end.end() :]
+    return reasoning, text
 
 
 def hold_back(text: str, marker: str) -> tuple[str, str]:

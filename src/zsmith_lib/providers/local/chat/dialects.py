@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import re
@@ -12,8 +11,8 @@ from typing import Any, ClassVar
 from ....base.jsondata import Json, parse_json
 from ....core.messages import CALL_WAS_CUT, call_block
 from ....core.tool import ToolSpec
-from ....schema.conform import fits_exactly
-from .grammar import JsonGrammar, enumerated_values, spaced_json
+from ....schema.conform import const_or_enum, fits_exactly
+from .grammar import JsonGrammar, spaced_json
 from .python_literals import PythonGrammar, read_python_literal
 from .rules import Form, Rules, all_of, any_of, repeated, separated
 from .turns import masked
@@ -182,7 +181,7 @@ class _XmlDialect(Dialect):
         options = flat.get("anyOf") or flat.get("oneOf")
         if options and depth < _DEEPEST_XML_OPTIONS:
             return any_of([self._value(grammar, option, root, depth + 1) for option in options])
-        if choices := enumerated_values(flat):
+        if choices := const_or_enum(flat):
             spellings: list[Form | str] = []
             for choice in choices:
                 spellings.append(choice if isinstance(choice, str) else grammar.choice(choice))
@@ -218,16 +217,17 @@ class _XmlDialect(Dialect):
         Where a text would fit too, only the word for nothing is read as something else.
         """
         fits = functools.partial(fits_exactly, schema=part, root=root)
-        with contextlib.suppress(ValueError):
+        try:
             value = self._parsed(text)
-            takes_any_text = fits(text) and fits("")
-            # A schema that also takes a list takes anything, and so does not ask for a text.
-            is_meant_as_text = takes_any_text and value is not None and not fits([])
-            if not fits(value) or is_meant_as_text:
-                return text
-            if not isinstance(value, str):
-                return value
-        return text
+        except ValueError:
+            return text
+        if isinstance(value, str) or not fits(value):
+            return text
+        # A schema that also takes a list takes anything, and so does not ask for a text.
+        asks_for_a_text = fits(text) and fits("") and not fits([])
+        if asks_for_a_text and value is not None:
+            return text
+        return value
 
     def _parsed(self, text: str) -> Any:
         if text in self._PYTHON_WORDS:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ....base.jsondata import Json
-from ....schema.conform import declared_types, resolve_reference
+from ....schema.conform import const_or_enum, declared_types, resolve_reference
 from .rules import Form, Rules, all_of, any_of, repeated, separated
 
 _LARGEST_REPEAT = 100  # llama.cpp spells a bounded repeat out, rule by rule
@@ -26,13 +26,6 @@ _ANY_TYPE = ("string", "number", "boolean", "null", "array", "object")
 def spaced_json(value: Any) -> str:
     """Write JSON as templates do: with a space after `,` and `:`, and nothing escaped to ASCII."""
     return json.dumps(value, ensure_ascii=False)
-
-
-def enumerated_values(schema: Json) -> Any:
-    """Return the values that a schema's `const` or `enum` allows, or None if it has neither."""
-    if "const" in schema:
-        return [schema["const"]]
-    return schema.get("enum")
 
 
 class JsonGrammar:
@@ -114,15 +107,13 @@ class JsonGrammar:
 
     def _described(self, schema: Json, inside: tuple[str, ...]) -> Form:
         """Return the form of the values of a schema that is already flattened."""
-        if choices := enumerated_values(schema):
+        if choices := const_or_enum(schema):
             return any_of(map(self.choice, choices))
         options = schema.get("anyOf") or schema.get("oneOf")
         if options and not schema.get("properties"):
             return any_of([self.value(option, inside) for option in options])
         implied_types = ["object"] if schema.get("properties") else _ANY_TYPE
-        types = list(declared_types(schema) or implied_types)
-        if schema.get("nullable"):
-            types.append("null")
+        types = declared_types({"type": implied_types, **schema})
         return any_of([self._typed(kind, schema) for kind in types])
 
     def _typed(self, kind: str, schema: Json) -> Form:

@@ -134,12 +134,6 @@ def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
     return llama
 
 
-def load_llama(path: str) -> Llama:
-    """Probe a library, and load it into this process."""
-    report = working_library(path, CancelToken())
-    return started_llama(path, tuple(report.backend_files))
-
-
 def _probe_library(path: str) -> Json:
     """Load a library, run its kernels and describe it. Only a child may call this."""
     try:
