@@ -294,3 +294,9 @@ def test_the_engine_holds_a_real_model_to_the_source(library, gguf):
             for x in written.values()
         )
         assert all(0 <= each.confidence <= 1 for each in result.evidence.values())
+
+
+def test_a_named_link_is_read_as_its_own_name_says(work):
+    (work / "rows.jsonl").symlink_to(write(work / "blob", '{"text": "I am Ann"}\n'))
+    [result] = scripted({"who": "Ann"})[0].extract("rows.jsonl", "who")
+    assert result.row == {"text": "I am Ann"}

@@ -37,7 +37,7 @@ def weighed(*pieces):
         ("decimal", "Total 1\u202f234,50 €", "1 234,50", Decimal("1234.50")),
         ("decimal", "CHF 1'234.50", "1'234.50", Decimal("1234.50")),
         ("decimal", "Summe 1.234 EUR, davon 19,00 Steuer", "1.234", Decimal(1234)),
-        ("decimal", "Weight 1.234 kg at 2.50", "1.234", Decimal("1.234")),
+        ("decimal", "Weight 1.234 kg at $2.50", "1.234", Decimal("1.234")),
         ("decimal", "It costs $1,234", "1,234", Decimal(1234)),
         ("decimal", "Balance: -$12.00", "12.00", Decimal("-12.00")),
         ("decimal", "Saldo 12,00- EUR", "12,00", Decimal("-12.00")),
@@ -216,3 +216,25 @@ def test_the_hold_judges_a_part_of_a_character():
     hold = zsmith.QuoteHold(zsmith.ExtractionTarget("x").fields, zsmith.plain_source("Größe"))
     first_byte = "ö".encode()[:1].decode(errors="surrogateescape")
     assert [hold('{"x": "' + start, first_byte) for start in ("G", "Gr")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "quote", "doubt"),
+    [
+        ("decimal", "Gesamt 1.250 EUR, zahlbar bis 15.03.", "1.250", "it may be 1250 or 1.250"),
+        ("decimal", "Gesamt 1.250, um 10.30", "1.250", "it may be 1250 or 1.250"),
+        ("decimal", "Worth $5 m today", "$5", '"m" follows it'),
+        ("decimal", "Wert 2 Bio. EUR", "2", '"Bio" follows it'),
+        ("decimal", "It is 5 m long", "5", ""),
+        (
+            "time",
+            "Open 2:30\u20134:00 pm",
+            "2:30",
+            "the pm at the end of its range may apply to it too",
+        ),
+        ("time", "Open 9:30 am to 4 pm", "9:30", ""),
+    ],
+)
+def test_what_stands_near_a_value_may_leave_it_in_doubt(kind, text, quote, doubt):
+    result = extracted(text, f"x: {kind}", {"x": quote})
+    assert result.evidence["x"].doubt == doubt

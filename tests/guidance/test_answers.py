@@ -239,3 +239,7 @@ def test_a_record_is_not_reported_missing_under_the_users_words_for_it(desk):
 def test_a_sentences_punctuation_is_no_part_of_an_address():
     found = zsmith.codes_in("Is https://example.com/post? by me@example.com, as T-44 says at 10am?")
     assert found == ["https://example.com/post", "me@example.com", "T-44"]
+
+
+def test_a_number_that_starts_with_a_zero_has_no_groups():
+    assert list(zsmith.readings_of("0.125")) == [0.125]

@@ -39,18 +39,26 @@ class DocumentCollection:
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
         real_paths = [os.path.realpath(absolute_path(path)) for path in paths]
         self.roots = list(dict.fromkeys(real_paths))  # each once
+        # A link's own name tells its file's format. The file's may be a mere digest.
+        self._given_paths: dict[str, str] = {}
+        for given, real in zip(paths, real_paths):
+            if os.path.isfile(real):
+                self._given_paths[real] = absolute_path(given)
         if not self.roots:
             raise ConfigError('Name the documents, as in with_documents("~/Documents").')
         for root in self.roots:
             if not os.path.exists(root):
                 raise ConfigError(f"There are no documents at {root}. Check the path.")
-        names = [os.path.basename(root) for root in self.roots]
+        names = [os.path.basename(self._given_path(root)) for root in self.roots]
         if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
             names = [""]
         elif len(set(names)) < len(names):  # only their whole paths tell them apart
             names = self.roots
         self._named_roots = dict(zip(names, self.roots))
         self._hidden: _HiddenPlaces | None = None  # kept until the files are listed again
+
+    def _given_path(self, real_path: str) -> str:
+        return self._given_paths.get(real_path, real_path)
 
     def files(self) -> dict[str, FoundFile]:
         """Return each file by its name."""
@@ -91,7 +99,7 @@ class DocumentCollection:
         if is_found and any(is_inside(path, place) for place in self._hidden_places(config)):
             raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
         data = document_bytes(path, config)
-        return read_document(data, Reading(path, config, encoding, is_found))
+        return read_document(data, Reading(self._given_path(path), config, encoding, is_found))
 
     def _hidden_places(self, config: Config) -> list[str]:
         """Return what is hidden from commands too, unless the user has named a folder in it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import operator
 import re
 from collections.abc import Collection, Iterable, Sequence
 
@@ -156,9 +157,10 @@ def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int])
     if filled_below < filled or any(map(is_amount, following)):
         return False
     is_apart = follows_a_blank_row(index + 1, numbers)
-    stands_over_digits = any(cell[:1].isdigit() or is_amount(cell) for cell in third)
+    stands_over_digits = _has_digits(third)
     if filled_below > filled:
-        return is_apart or stands_over_digits
+        lacks_only_its_corner = not row[0] and filled == len(following) - 1  # as pandas writes it
+        return is_apart or (stands_over_digits and not lacks_only_its_corner)
     # The two rows are equally full, so every sign must point to the next one.
     if re.search(r"\d", "".join(following)):
         return False
@@ -173,6 +175,10 @@ def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
     following = rows[index + 1]
     if any(map(is_amount, following)):
         return False
+    # Under a heading that groups nothing, a second row of headings is empty or merged with it.
+    has_gap = "" in following or any(map(operator.eq, row, following))
+    if not has_gap and not _has_digits(rows[index + 2]):
+        return False
     for left in range(min(len(row), len(following)) - 1):
         right = left + 1
         if not row[left] or row[left] != row[right]:
@@ -180,6 +186,10 @@ def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
         if following[left] and following[right]:
             return True
     return False
+
+
+def _has_digits(row: Sequence[str]) -> bool:
+    return any(cell[:1].isdigit() or is_amount(cell) for cell in row)
 
 
 def is_amount(cell: str) -> bool:

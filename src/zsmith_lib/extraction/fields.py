@@ -8,7 +8,7 @@ from typing import Any
 from ..base.errors import ConfigError
 from ..base.jsondata import Json
 from ..base.records import Record
-from ..schema.conform import declared_types, resolve_reference
+from ..schema.conform import const_or_enum, declared_types, resolve_reference
 
 NUMBER_KINDS = ("integer", "decimal", "float")
 DATE_KINDS = ("date", "datetime")
@@ -133,7 +133,7 @@ def _without_null(node: Any, root: Json) -> tuple[Json, bool]:
         return {"type": "object"}, takes_null  # which no field can be
     if others:
         schema = {**others[0], **schema}
-    if choices := _choices_in(schema):
+    if choices := const_or_enum(schema):
         takes_null = takes_null or None in choices
         schema["enum"] = [choice for choice in choices if choice is not None]
     return schema, takes_null
@@ -150,14 +150,8 @@ def _merged_options(options: list[Json]) -> list[Json]:
         return options
     choices = []
     for option in options:
-        choices += _choices_in(option)
+        choices += const_or_enum(option) or []
     return [{"enum": choices}]
-
-
-def _choices_in(schema: Json) -> list[Any]:
-    if "const" in schema:
-        return [schema["const"]]
-    return list(schema.get("enum") or ())
 
 
 def _kind_in_schema(schema: Json) -> str:

@@ -19,6 +19,7 @@ NUMBER_IN_A_SOURCE = (
 )
 # 12.50 or 1.234,50, but not a time such as "12.30 Uhr"
 _AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
+_DAY_OR_TIME = r"\d\d?\.\d\d"  # 15.03 or 10.30 are amounts only beside a currency
 _LEADING_ZEROS = r"^0+(?=\d)"
 
 # These match the text just before or just after a number's digits.
@@ -38,7 +39,8 @@ _POWERS_OF_TEN = {
 }
 # 12k, 12e3, 12 lakh, 12 MM, 12 1/2, 12万 or 12½
 _UNCLEAR_SCALE = (
-    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|trillion|lakhs?|crores?))| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
+    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|bio|billionen|trillion|lakhs?|crores?))"
+    r"| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
     r"| ?[万億亿千¼-¾⅐-⅞]"
 )
 _LONGEST_CONTEXT = 16  # characters on either side
@@ -63,8 +65,7 @@ class QuotedNumbers:
             return unreadable_quote(quote, "number")
 
         digits_span = TextSpan(span.start + found.start(), span.start + found.end())
-        before = self._source.before(digits_span)[-_LONGEST_CONTEXT:]
-        after = self._source.after(digits_span)[:_LONGEST_CONTEXT]
+        before, after = self._context_of(digits_span)
         power = _power_named(after)
         readings = {mark: value.scaleb(power) for mark, value in readings.items()}
         if kind == "integer":
@@ -98,9 +99,26 @@ class QuotedNumbers:
     def _decimal_mark(self) -> str:
         """The mark that the document's amounts show, if they agree."""
         marks: set[str] = set()
-        for amount in re.findall(_AMOUNT_WITH_CENTS, self._source.text):
-            marks.update(number_readings(amount))
-        return marks.pop() if len(marks) == 1 else ""
+        is_shown = False
+        for amount in re.finditer(_AMOUNT_WITH_CENTS, self._source.text):
+            marks.update(number_readings(amount[0]))
+            is_shown = is_shown or self._is_surely_an_amount(amount)
+        return marks.pop() if is_shown and len(marks) == 1 else ""
+
+    def _is_surely_an_amount(self, number: re.Match[str]) -> bool:
+        if not re.fullmatch(_DAY_OR_TIME, number[0]):
+            return True
+        return _has_a_currency(*self._context_of(TextSpan(*number.span())))
+
+    def _context_of(self, span: TextSpan) -> tuple[str, str]:
+        """Return what stands just before a span, and just after it."""
+        before = self._source.before(span)[-_LONGEST_CONTEXT:]
+        after = self._source.after(span)[:_LONGEST_CONTEXT]
+        return before, after
+
+
+def _has_a_currency(before: str, after: str) -> bool:
+    return bool(re.search(rf"(?:{CURRENCY}) ?\Z", before) or re.match(rf" ?(?:{CURRENCY})", after))
 
 
 def _power_named(after: str) -> int:
@@ -128,7 +146,10 @@ def _doubt_of_sign(before: str, after: str) -> str:
 
 
 def _doubt_of_size(digits: str, before: str, after: str) -> str:
-    if scale := re.match(_UNCLEAR_SCALE, after):
+    scale = re.match(_UNCLEAR_SCALE, after)
+    if not scale and _has_a_currency(before, ""):
+        scale = re.match(r" [kmb]\b", after)  # "$5 m", where "5 m" would be metres
+    if scale:
         return f'"{scale[0].strip()}" follows it'
     # The model may have quoted only the "234,50", or only the "1", of "1 234,50".
     is_last_group = re.fullmatch(r"\d{3}(,\d+)?", digits) and re.search(r"(^| )\d{1,3} \Z", before)

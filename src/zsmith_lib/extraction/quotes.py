@@ -13,6 +13,8 @@ from .text import SourceText, TextSpan
 from .values import ReadValue
 
 _TIME_IN_A_SOURCE = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?"  # 14:30:00 or 2:30 pm
+# What follows the 2:30 of "2:30-4:00 pm".
+_RANGE_INTO_THE_AFTERNOON = r"(?i) ?(?:[-\u2013\u2014]|to|until) ?\d\d?(?:[:.]\d\d)? ?p\.?m\b"
 
 
 class QuoteReader:
@@ -36,9 +38,14 @@ class QuoteReader:
         quote = self._source.at(span)
         if kind != "time":
             return ReadValue(quote)
-        if half := re.match(HALF_OF_THE_DAY, self._source.after(span)):
+        after = self._source.after(span)
+        if half := re.match(HALF_OF_THE_DAY, after):
             quote += half[0]
-        return read_time_of_day(quote)
+        read = read_time_of_day(quote)
+        names_no_half = not re.search(HALF_OF_THE_DAY, quote)
+        if names_no_half and not read.doubt and re.match(_RANGE_INTO_THE_AFTERNOON, after):
+            return read._replace(doubt="the pm at the end of its range may apply to it too")
+        return read
 
 
 def decisive_part(kind: str, quote: str) -> TextSpan | None:

@@ -38,6 +38,7 @@ class SourceItem(Record):
         row: For a row, all its cells.
         shown: For a row, the cells that the model reads.
         problem: Why it cannot be read, if that is known already.
+        link: For a file that the user has named, that path. Its ending tells the format.
     """
 
     name: str
@@ -46,6 +47,7 @@ class SourceItem(Record):
     row: Mapping[str, Any] = {}
     shown: Mapping[str, Any] = {}
     problem: str = ""
+    link: str = ""
 
     def document(self, config: Config) -> Document:
         """Read the file, or make a section of each shown cell. Raises UnreadableDocument."""
@@ -53,7 +55,7 @@ class SourceItem(Record):
             raise UnreadableDocument(self.problem)
         if self.root:
             try:
-                return DocumentCollection([self.root]).read(self.path, config)
+                return DocumentCollection([self.link or self.root]).read(self.path, config)
             except (OSError, ConfigError) as error:
                 raise UnreadableDocument(reason_of(error)) from None
         sections = []
@@ -140,7 +142,7 @@ class ExtractionSources:
         if os.path.isdir(root):
             files = self._files_in(given, root)
         else:
-            files = [SourceItem(well_formed(given), root, root)]
+            files = [SourceItem(well_formed(given), root, root, link=absolute_path(given))]
         gives_rows = file_ending(given) in _ENDINGS_OF_ROWS and not self._as_documents
         for file in files:
             if file.path in seen:
@@ -186,7 +188,7 @@ class ExtractionSources:
         headings: dict[str, None] = {}  # an ordered set
         passed_over = []
         has_columns = False
-        for table in record_tables(file.path, self._config, self._columns):
+        for table in record_tables(file.link, self._config, self._columns):
             if table.headings:
                 if self._lacking(table.headings):
                     headings.update(dict.fromkeys(table.headings))

@@ -82,6 +82,8 @@ def readings_of(written: str) -> Iterator[float]:
         mark_without_three_digits = rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))"
         if re.search(mark_without_three_digits, written) or written.count(decimal_mark) > 1:
             continue
+        if written.startswith("0" + group_mark):  # 0.125 is never 125
+            continue
         yield float(written.replace(group_mark, "").replace(decimal_mark, "."))
 
 

@@ -5,7 +5,15 @@ import pytest
 
 import zsmith
 from support import PNG, engines, execute, scripted, use, write
-from support.documents import document_of, pdf, word, word_bytes, workbook_bytes, zipped
+from support.documents import (
+    document_of,
+    document_text,
+    pdf,
+    word,
+    word_bytes,
+    workbook_bytes,
+    zipped,
+)
 
 DAY = 45356.6255  # 5 March 2024, 15:00:43.2
 SHOWN = [
@@ -218,3 +226,15 @@ def test_a_number_that_only_its_colour_marks_as_negative_gets_a_sign(form):
 def test_a_stray_fence_hides_no_heading(code):
     sections = zsmith.sections_by_heading(f"# One\n{code}\n# Two\ntext")
     assert [section.place for section in sections] == ["One", "Two"]
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<p hidden>Old<p>New", "(hidden: Old)\n\nNew"),
+        ("<ol><li value=5>Five<li>Six</ol>", "5. Five\n6. Six"),
+        ("Plan: <select><option selected>Gold</select>", "Plan:\n[Not read: drop-down lists.]"),
+    ],
+)
+def test_a_page_loses_nothing_unsaid(html, text):
+    assert document_text(html, "a.html") == text

@@ -154,3 +154,12 @@ def test_a_helper_that_hangs_is_ended_and_costs_only_its_file(work, monkeypatch)
         )
     [child] = (work / "pids").read_text().split()
     eventually(lambda: execute("/bin/ps", "-o", "stat=", "-p", child).stdout[:1] in ("", "Z"))
+
+
+def test_text_that_a_style_hides_is_left_out(work):
+    styles = '<style styleId="hide"><rPr><vanish/></rPr></style>'
+    styles += '<style styleId="note"><basedOn val="hide"/></style>'
+    body = '<p><r><t>Price 10.</t></r><r><rPr><rStyle val="hide"/></rPr><t>Floor 7.</t></r></p>'
+    body += '<p><pPr><pStyle val="note"/></pPr><r><t>Draft.</t></r>'
+    body += '<r><rPr><vanish val="0"/></rPr><t>Shown.</t></r></p>'
+    assert text_of_file(word(work / "a.docx", body, styles=styles)) == "Price 10.\nShown."

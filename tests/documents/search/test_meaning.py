@@ -94,7 +94,7 @@ def test_the_nearest_vectors_are_those_that_plain_arithmetic_finds():
     dice = random.Random(1)
     vectors = [[dice.gauss(0, 1) for _ in range(40)] for _ in range(300)]
     rows = ((1000 + number, zsmith.packed_vector(each)) for number, each in enumerate(vectors))
-    llama = zsmith.load_llama(str(engines.require(engines.libraries(), "libllama")[0]))
+    llama = engines.loaded(engines.require(engines.libraries(), "libllama")[0])
     matrix = zsmith.VectorMatrix(llama, 40, len(vectors), rows)
     for query in vectors[:20]:
         products = [sum(a * b for a, b in zip(query, each)) for each in vectors]

@@ -207,3 +207,60 @@ def test_a_table_that_is_unreadable_or_empty_says_so(work):
     assert "Not searched: sales.csv: it is not UTF-8" in query(folder, TOTALS)
     write(folder / "sales.csv", "Customer,Amount\n")
     assert rows(folder) == ["No row fits the query."]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",city,address\nAnn,Leeds,12 High St\nBob,York,3 Low Rd\nCy,Hull,4 Elm St\n",
+        "name,tag,tag\nAnn,red,blue\nBob,red,green\nCy,x,y\n",
+        "id,item,price\n1,Tea,3.50\n2,Rice,4.00\n3,Dim sum,9.00\n",
+        "firm,orders,value\nAcme,1,100\nTotal Energies,1,250\nZed,4,50\n",
+    ],
+)
+def test_no_row_of_data_is_taken_for_headings_or_a_total(work, text):
+    folder = write(work / "d/a.csv", text).parent
+    assert rows(folder, "SELECT count(*) FROM a")[1] == "3"
+
+
+@pytest.mark.parametrize("label", ["Total", "Grand total:", "TOTAL 2026"])
+def test_a_total_beside_a_mean_is_left_out(work, label):
+    text = f"item,sold,price\nTea,2,3.00\nRice,5,4.00\n{label},7,3.50\n"
+    assert rows(write(work / "d/a.csv", text).parent, "SELECT sum(sold) FROM a")[1] == "7"
+
+
+@pytest.mark.parametrize(
+    ("test", "total"),
+    [
+        ("city LIKE '%m_nchen%'", "3"),
+        ("city LIKE 'münchen'", "3"),
+        ("lower(city) = 'örebro' COLLATE BINARY", "4"),
+        ("upper(city) = 'MÜNCHEN' COLLATE BINARY", "3"),
+        ("city LIKE '[a*]'", "8"),
+    ],
+)
+def test_case_is_ignored_in_every_alphabet(work, test, total):
+    folder = write(
+        work / "d/a.csv", "city,n\nMÜNCHEN,1\nMünchen,2\nÖrebro,4\n[a*],8\na,16\n,32"
+    ).parent
+    assert rows(folder, f"SELECT sum(n) FROM a WHERE {test}")[1] == total
+
+
+@pytest.mark.parametrize(
+    "sql", ["SELECT sum(iif(item != 'x', price, 0)) FROM a", "SELECT item, price FROM a ORDER BY 2"]
+)
+def test_a_roundabout_calculation_with_a_text_is_a_doubt(work, sql):
+    folder = write(work / "d/a.csv", "item,price\na,9\nb,100\nc,tbd\n").parent
+    assert "[Unsure: The column price is text" in query(folder, sql)
+
+
+def test_postcodes_and_phone_numbers_stay_as_written(work):
+    text = "zip,phone\n10001,+4915112345678\n00501,+14155550123\n94105,+442079460000\n"
+    folder = write(work / "d/a.csv", text).parent
+    assert rows(folder, "SELECT zip, phone FROM a ORDER BY zip")[1] == "00501 | +14155550123"
+
+
+def test_a_named_link_is_read_as_its_own_name_says(sales, work):
+    (sales / "sales.csv").rename(work / "blob")
+    (sales / "sales.csv").symlink_to(work / "blob")
+    assert rows(sales / "sales.csv") == RIGHT

@@ -34,7 +34,7 @@ _ELEMENT_MARKS = {
 _NO_ELEMENT_MARKS = ("", "")
 _EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
 _HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
-_UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
+_UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages", "select": "drop-down lists"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 _DEEPEST_TABLES = 32
 
@@ -80,6 +80,8 @@ class _PageText:
             if tag in _UNREAD_ELEMENTS:
                 self._note_unread(_UNREAD_ELEMENTS[tag])
             return
+        if tag == "p" and self._hidden == ["p"]:  # a paragraph ends where the next one starts
+            self.end("p")
         attributes = dict(pairs)
         self._positions.setdefault(tag, len(self._page.pieces))
         self._start_hidden(tag, attributes)
@@ -124,6 +126,8 @@ class _PageText:
         elif tag == "li" and self._next_items:
             number = self._next_items[-1]
             if number is not None:
+                if attributes.get("value"):
+                    number = html_count(attributes["value"], HIGHEST_HTML_CELL)
                 self._next_items[-1] = number + 1
                 return f"\n{number}. "
         opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)

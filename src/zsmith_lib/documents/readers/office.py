@@ -173,6 +173,8 @@ class PartReader:
             return element.text or ""
         if name == "r":  # a run of text in one format
             text = _formatted_run(element, self.inline_text(element))
+            if text.strip() and self._is_hidden(element):
+                return ""
             return text + self._link_after(text, element.find("{*}rPr/{*}hlinkClick"))
         if name == "hyperlink":
             text = self.inline_text(element)
@@ -186,6 +188,10 @@ class PartReader:
         if drawn := self._drawn_text(element, name):
             return f"\n{drawn}\n"
         return _character_of(element, name) or self._field_text(element, name)
+
+    def _is_hidden(self, run: Element) -> bool:
+        """Say whether a run of text is not shown. Only Word can hide one."""
+        return False
 
     def _field_text(self, element: Element, name: str) -> str:
         """Read any other element. A field that is a link gets its target where it ends."""
@@ -233,7 +239,7 @@ def _character_of(element: Element, name: str) -> str:
         return _SYMBOL_FONT.get(code, "\ufffd")
     if name == "checkBox":
         state = "checked" if element.find("{*}checked") is not None else "default"
-        return "[x]" if _is_on(element, state) else "[ ]"
+        return "[x]" if is_flag_on(element, state) else "[ ]"
     if name == "ddList":  # a drop-down list
         chosen = int(child_value(element, "result") or 0)
         entries = element.findall("{*}listEntry")[chosen:]
@@ -253,8 +259,6 @@ def _formatted_run(run: Element, text: str) -> str:
     settings = run.find("{*}rPr")
     if settings is None or not text.strip():
         return text
-    if _is_on(settings, "vanish"):
-        return ""
     if _is_struck_run(settings):
         return f"~~{text}~~"
     if not _is_raised_run(settings):
@@ -267,7 +271,7 @@ def _formatted_run(run: Element, text: str) -> str:
 def _is_struck_run(settings: Element) -> bool:
     if settings.get("strike", "noStrike") != "noStrike":  # on a slide
         return True
-    return _is_on(settings, "strike") or _is_on(settings, "dstrike")
+    return is_flag_on(settings, "strike") or is_flag_on(settings, "dstrike")
 
 
 def _is_raised_run(settings: Element) -> bool:
@@ -277,6 +281,6 @@ def _is_raised_run(settings: Element) -> bool:
     return child_value(settings, "vertAlign") == "superscript"
 
 
-def _is_on(settings: Element, name: str) -> bool:
+def is_flag_on(settings: Element, name: str) -> bool:
     flag = settings.find("{*}" + name)
     return flag is not None and xml_attribute(flag, "val") not in ("0", "false", "off")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..sections import Document, HeadedParts, Section
 from .numbering import ListCounters
-from .office import PartReader, TextBlock, note_mark
+from .office import PartReader, TextBlock, is_flag_on, note_mark
 from .package import OfficePackage, child_value, xml_attribute
 
 if TYPE_CHECKING:
@@ -79,25 +79,45 @@ class _WordStyles:
     def _inherited(self, paragraph: Element, setting: str) -> str:
         """Return a numbering setting of a paragraph, or else of the nearest style that has it."""
         value = child_value(paragraph, "pPr", "numPr", setting)
-        style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
-        for _ in range(_DEEPEST_STYLES):
-            if value or style is None:
-                break
-            value = child_value(style, "pPr", "numPr", setting)
-            style = self._styles.get(child_value(style, "basedOn"))
+        for style in self._lineage(child_value(paragraph, "pPr", "pStyle")):
+            value = value or child_value(style, "pPr", "numPr", setting)
         return value
+
+    def hides(self, run: Element, paragraph_style: str) -> bool:
+        """Say whether a run is hidden. Its own format decides, or else the nearest style's."""
+        run_style = child_value(run, "rPr", "rStyle")
+        for holder in (run, *self._lineage(run_style), *self._lineage(paragraph_style)):
+            for settings in holder.iterfind("{*}rPr[{*}vanish]"):
+                return is_flag_on(settings, "vanish")
+        return False
+
+    def _lineage(self, style_id: str) -> Iterator[Element]:
+        """Yield a style, and then those that it is based on."""
+        for _ in range(_DEEPEST_STYLES):
+            style = self._styles.get(style_id)
+            if style is None:
+                return
+            yield style
+            style_id = child_value(style, "basedOn")
 
 
 class _WordPartReader(PartReader):
     def __init__(self, package: OfficePackage, part: str, styles: _WordStyles) -> None:
         super().__init__(package, part)
         self._styles = styles
+        self._paragraph_style = ""  # of the paragraph that is being read
+
+    def _is_hidden(self, run: Element) -> bool:
+        return self._styles.hides(run, self._paragraph_style)
 
     def paragraph(self, paragraph: Element) -> TextBlock:
         # A tracked change that removes a paragraph's mark takes its number away too.
         is_removed = paragraph.find("{*}pPr/{*}rPr/{*}del") is not None
         label = "" if is_removed else self._styles.next_label(paragraph)
+        outer_style = self._paragraph_style  # a text box has paragraphs within a paragraph
+        self._paragraph_style = child_value(paragraph, "pPr", "pStyle")
         text = self.inline_text(paragraph).strip()
+        self._paragraph_style = outer_style
         if not text:
             return TextBlock("")
         text = f"{label} {text}".lstrip()

@@ -162,6 +162,8 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
         if _are_measures(cells.others):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
+    if kinds["text"] and _are_codes(cells.texts):
+        return _text_column(cells)
     kind = "date" if kinds["date"] > kinds["number"] else "number"
     if len(kinds) > 1:
         odd = (text for text in cells.texts if cells.kind_of(text) not in (kind, ""))
@@ -169,6 +171,12 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
     if kind == "date":
         return _date_column(cells, cells.date_orders() or orders)
     return _number_column(cells, cells.decimal_marks() or marks)
+
+
+def _are_codes(texts: Sequence[str]) -> bool:
+    """Say whether all are digits of one length, as postcodes are. Those sort well as texts."""
+    filled = [text for text in texts if text]
+    return all(map(str.isdigit, filled)) and len(set(map(len, filled))) == 1
 
 
 def _are_measures(texts: set[str]) -> bool:

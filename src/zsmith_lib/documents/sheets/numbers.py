@@ -34,6 +34,7 @@ _GROUPED_DIGITS = (
     r"|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"  # 12_34_567, as in India
 )
 _MOST_EXACT_DIGITS = 15
+_SHORTEST_PHONE_NUMBER = 10  # in digits, with its country's code
 
 
 class WrittenNumber(Record):
@@ -75,6 +76,8 @@ def _is_numeric_code(found: re.Match[str]) -> bool:
         return True
     if not digits.isdigit():
         return False
+    if found["sign"] == "+" and len(digits) >= _SHORTEST_PHONE_NUMBER:
+        return True
     power = found["power"] or ""
     has_bare_power = power.isalnum()  # as in 12E3
     return has_bare_power or len(digits) > _MOST_EXACT_DIGITS

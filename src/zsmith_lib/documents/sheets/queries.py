@@ -14,6 +14,7 @@ from ...base.errors import ToolError
 from ...base.records import Record
 from ...base.text import one_line
 from ..tables import TableBuilder
+from .caseless import ignore_case_beyond_ascii
 from .shapes import ColumnShape, StoredSheet
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ _USES_BY_ORDER = (
     r"\b(then|else)\s+{}",  # case when paid then price
     r"order\s+by\s.*{}",
 )
+_CALCULATION = r"(?i)\b(sum|avg|total|min|max)\s*\(|\border\s+by\b"
 # After these, a name is only tested for its text, or is a function's.
 _NO_TEST_OR_CALL_FOLLOWS = r"(?!\s*(=|is\b|like\b|in\b|\())"
 
@@ -108,7 +110,11 @@ def run_query(
     doubts: list[str] = []
     for sheet in read:
         notes += sheet.shape.notes
-        notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
+        about_columns = _column_notes(sheet, guard.columns_read[sheet.table], sql)
+        if re.search(_CALCULATION, sql):  # which may use such a column in a way that is not refused
+            doubts += about_columns
+        else:
+            notes += about_columns
         doubts += [f"{sheet.file}: {doubt}" for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
         doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")
@@ -136,7 +142,7 @@ def _load_sheet(
         if shape.problem:
             raise ValueError(shape.problem)
         if not _are_ascii_rows(rows):
-            database.create_collation("NOCASE", _compare_without_case)  # its own knows only A to Z
+            ignore_case_beyond_ascii(database)
         database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
         database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({placeholders})", rows)
     except (sqlite3.Error, ValueError) as error:
@@ -162,14 +168,6 @@ def _strict_sql(sql: str) -> str:
         return "*1.0/" if token[0] == "/" else token[0]
 
     return re.sub(_SQL_TOKEN, strict, sql)
-
-
-def _compare_without_case(one: str, other: str) -> int:
-    one = one.casefold()
-    other = other.casefold()
-    if one == other:
-        return 0
-    return -1 if one < other else 1
 
 
 class _QueryGuard:

@@ -102,7 +102,9 @@ class DataRows:
         if not amounts:
             return "data"
         if is_labelled and matching:
-            return "total"
+            # One sum may be chance, as where "Dim sum" has the id 3, after the ids 1 and 2.
+            is_clear = matching > amounts / 2 or _has_only_a_total_word(row)
+            return "total" if is_clear or self._lacks_a_name(index, totals) else "unsure"
         if matching == amounts:
             if self._lacks_a_name(index, totals):
                 return "total"
@@ -149,22 +151,22 @@ class _ColumnSums:
         if index - len(totals) < least_rows:
             return 0, len(columns)
         start = _row_after_totals(totals)
-        matching = 0
-        for column in columns:
-            for mark, amount in enumerate(_readings(row[column])):
-                sums = self._sums_of(column, mark)
-                recent = 0.0
-                if index - start >= least_rows:
-                    recent = sums[index] - sums[start]
-                # Each earlier total has been counted once in its rows and once by itself.
-                whole = sums[start] / 2 + recent
-                if not amount:
-                    continue
-                difference = min(abs(amount - recent), abs(amount - whole))
-                if difference < _ROUNDING:
-                    matching += 1
-                    break
-        return matching, len(columns)
+        matching = [column for column in columns if self._is_sum(column, index, start, least_rows)]
+        return len(matching), len(columns)
+
+    def _is_sum(self, column: int, index: int, start: int, least_rows: int) -> bool:
+        """Say whether a cell adds up the rows from `start` on, or all rows above it."""
+        for mark, amount in enumerate(_readings(self._rows[index][column])):
+            if not amount:
+                continue
+            sums = self._sums_of(column, mark)
+            recent = 0.0
+            if index - start >= least_rows:
+                recent = sums[index] - sums[start]
+            earlier = sums[start] / 2  # each has been counted in its row, and again in a total
+            if min(abs(amount - recent), abs(amount - recent - earlier)) < _ROUNDING:
+                return True
+        return False
 
     def _sums_of(self, column: int, mark: int) -> list[float]:
         """Return the sum above each row of a column. `mark` is an index into a cell's readings."""
@@ -206,6 +208,12 @@ def _is_bare_total(row: list[str]) -> bool:
         return False
     label = texts[0]
     return bool(re.search(_TOTAL_WORD, label)) and len(label.split()) <= _MOST_TOTAL_LABEL_WORDS
+
+
+def _has_only_a_total_word(row: list[str]) -> bool:
+    """Say whether a cell names a total and nothing else, as "Total:" or "Grand total" do."""
+    labels = [re.sub(r"(?i)grand|[\W\d]", "", cell) for cell in row]
+    return any(re.fullmatch(_TOTAL_WORD, label) for label in labels)
 
 
 def _is_a_label(row: list[str]) -> bool:
