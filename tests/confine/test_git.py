@@ -273,3 +273,13 @@ def test_hooks_are_watched_even_where_everything_may_be_written(work):
     agent, _ = scripted(call("plant"), "ok", tools=[zsmith.tool(plant, safe=True)])
     assert "pre-commit" in agent.run("go").calls[0].result
     assert not (work / ".git/hooks/pre-commit").exists()
+
+
+def test_a_new_clone_keeps_its_ordinary_settings(mechanism, work):
+    told = shell(
+        'git clone . "my copy" && git clone --sparse "my copy" a && git clone --mirror . b'
+    )
+    assert "put back" not in told and "Exit code" not in told, told
+    assert git("remote", "get-url", "origin", cwd=work / "a").endswith("my copy")
+    assert git("config", "core.sparseCheckout", cwd=work / "a") == "true"
+    assert git("config", "remote.origin.mirror", cwd=work / "b") == "true"

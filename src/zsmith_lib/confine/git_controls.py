@@ -20,7 +20,7 @@ _HARMLESS_GIT_SETTING = (
     r"|precompose\w+|autocrlf|eol|sparsecheckout\w*)"
     r"|\[user\](name|email)"
     r"|\[pull\](rebase|ff)"
-    r"|\[extensions\](objectformat|refstorage)"
+    r"|\[extensions\](objectformat|refstorage|worktreeconfig)"
     r"|\[lfs\]repositoryformatversion"
     r'|\[branch "[^"]*"\](?!(push)?remote |mergeoptions )[\w-]+'
     r") = [^\\]*"  # any value without a backslash
@@ -28,8 +28,10 @@ _HARMLESS_GIT_SETTING = (
 )
 # A new clone says where it came from. In the user's own, that would redirect a push.
 _SETTING_OF_A_CLONE = (
-    r'\[remote "[\w-]+"\](url|fetch|promisor|partialclonefilter) = '
+    r'\[remote "[\w-]+"\](url|fetch|mirror|promisor|partialclonefilter) = '
     r"(?!-|\w+::)[\w@.:/~+*=-]+"  # no option, and no helper such as `ext::`
+    r'|\[remote "[\w-]+"\]url = /[\w @./~+=-]+'  # a folder, whose name may have spaces
+    r"|\[submodule\]active = \."
     r"|\[core\]worktree = [\w./-]+"
 )
 _GIT_SECTION_HEADER = r'\[[\w.-]+( "[^"\\]*")?\]'  # `[core]` or `[remote "origin"]`
