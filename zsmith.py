@@ -840,7 +840,6 @@ def small_text(*parts: str) -> str:
 Json = dict[str, Any]
 
 MAX_JSON_DEPTH = 100
-_EXACT_FLOAT_DIGITS = 15
 
 
 def _reject_constant(name: str) -> NoReturn:
@@ -848,7 +847,7 @@ def _reject_constant(name: str) -> NoReturn:
 
 
 class LongNumber(float):
-    """A JSON number that may have more digits than a float holds. `digits` has them all."""
+    """A JSON number whose `digits` a float does not give back: too many, or as in 3.10."""
 
     digits = ""
 
@@ -857,7 +856,7 @@ def _finite_float(digits: str) -> float:
     number = float(digits)
     if not math.isfinite(number):
         _reject_constant(digits[:20])
-    if len(digits) <= _EXACT_FLOAT_DIGITS or repr(number) == digits:
+    if repr(number) == digits:
         return number
     long_number = LongNumber(number)
     long_number.digits = digits
@@ -1161,8 +1160,9 @@ def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]
         if not entry:
             break
         name, opening = entry.groups()
-        is_next_section = name not in names and name[0].isupper()
-        if is_next_section:
+        is_unindented = pattern == _GOOGLE_DOC_ENTRY and not indent_of(lines[0])
+        is_other_text = name not in names and (name[0].isupper() or is_unindented)
+        if is_other_text:
             break
         line = lines.pop(0)
         described[name] = _take_description(opening.strip(), line, lines)
@@ -1519,6 +1519,7 @@ _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
     dict: ("Properties", "fields"),
 }
 _MAX_REFERENCE_HOPS = 32  # references may form a loop
+_EXACT_FLOAT_DIGITS = 15
 _MULTIPLE_OF_TOLERANCE = 1e-9
 _NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"  # the "+" of "+7" and the zeros of "-007", around any minus
 
@@ -1572,7 +1573,10 @@ def _referenced_part(reference: str, root: Json) -> Any:
 def declared_types(schema: Json) -> list[str]:
     """Return a schema's `type` as a list, which is empty if it names none."""
     declared = schema.get("type") or []
-    return [declared] if isinstance(declared, str) else list(declared)
+    types = [declared] if isinstance(declared, str) else list(declared)
+    if types and schema.get("nullable"):  # OpenAPI's spelling
+        types.append("null")
+    return types
 
 
 def const_or_enum(schema: Json) -> list[Any] | None:
@@ -1607,6 +1611,8 @@ class _Conformer:
             return self._members(value, schema, path)
         if isinstance(value, list):
             return self._items(value, schema, path)
+        if isinstance(value, LongNumber) and not _is_too_long_for_a_float(value):
+            return float(value)  # it has stayed a number, so its spelling no longer matters
         return value
 
     def _first_fit(self, value: Any, options: list[Json], path: str) -> Any:
@@ -1614,7 +1620,7 @@ class _Conformer:
 
         An option that fits as it is beats one that needs a conversion.
         """
-        if isinstance(value, LongNumber) and any(map(_is_any_text, options)):
+        if _is_too_long_for_a_float(value) and any(map(_is_any_text, options)):
             value = value.digits  # Pydantic's Decimal takes both, and only a text keeps them all
         problems: list[Mismatch] = []
         rounds = (False, True) if self._converting else (False,)
@@ -1723,8 +1729,12 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float, LongNumber)
 
 
+def _is_too_long_for_a_float(value: Any) -> bool:
+    return isinstance(value, LongNumber) and len(value.digits) > _EXACT_FLOAT_DIGITS
+
+
 def _as_written(number: float) -> str:
-    """Return a number's digits, with those that a float has no room for."""
+    """Return a number's digits, also its last zeros and those that a float has no room for."""
     return number.digits if isinstance(number, LongNumber) else str(number)
 
 
@@ -1978,11 +1988,12 @@ class Shape(Record):
     class_name: str = ""  # of a class that is built from an object
 
 
-def member_schema(schema: Json, member: Member) -> Json:
+def member_schema(shape: Shape, member: Member) -> Json:
     """Return a schema with a member's description, and its default if that is a plain value."""
-    schema = dict(schema)
-    if member.description:
-        schema.setdefault("description", member.description)
+    schema = dict(shape.schema)
+    # A class's docstring does not say what this one of its instances is for.
+    if member.description and (shape.class_name or "description" not in schema):
+        schema["description"] = member.description
     default = member.default
     if isinstance(default, enum.Enum):
         default = default.value
@@ -2224,6 +2235,7 @@ _LIST_BUILDERS: dict[Any, Callable[[Any], Any]] = {
     frozenset: frozenset,
     tuple: tuple,
 }
+_DEEPEST_HINT = 100
 # The attributes by which a dataclass, a TypedDict and a NamedTuple are known.
 _RECORD_CLASS_MARKS = ("__dataclass_fields__", "__total__", "_fields")
 
@@ -2237,6 +2249,7 @@ class ShapeReader:
         self._records: dict[type, Shape | None] = {}  # None while its fields are being read
         self._type_arguments: dict[Any, Shape] = {}  # by type variable, inside a generic class
         self._recursive: set[type] = set()
+        self._depth = 0  # of the hint that is being read, within others
 
     def finish(self, shape: Shape) -> Shape:
         """Add the definitions that recursive types refer to."""
@@ -2266,7 +2279,7 @@ class ShapeReader:
                 shape = annotated_shape(shape, hint, (field,))
                 member = member._replace(default=NO_DEFAULT if field.is_required() else None)
                 pydantic_fields[member.name] = field
-            properties[member.name] = member_schema(shape.schema, member)
+            properties[member.name] = member_schema(shape, member)
             builders[member.name] = shape.build
             if member.default is NO_DEFAULT:
                 required.append(member.name)
@@ -2303,7 +2316,15 @@ class ShapeReader:
 
     def read(self, hint: Any, owner: Any) -> Shape:
         """Return the shape of a hint that was written in `owner`. Raises ConfigError."""
-        hint = self.evaluate(hint, owner)
+        if self._depth > _DEEPEST_HINT:
+            raise ConfigError("its type alias contains itself. Use Any, or a dataclass")
+        self._depth += 1
+        try:
+            return self._read_evaluated(self.evaluate(hint, owner), owner)
+        finally:
+            self._depth -= 1
+
+    def _read_evaluated(self, hint: Any, owner: Any) -> Shape:
         form = typing.get_origin(hint) or hint
         arguments = typing.get_args(hint)
         if hint in (Any, object) or isinstance(hint, typing.TypeVar):
@@ -2336,10 +2357,7 @@ class ShapeReader:
 
     def _generic_class(self, cls: Any, arguments: tuple[Any, ...], owner: Any) -> Shape:
         """Read a class with its type arguments filled in, such as `Item` in `Page[Item]`."""
-        variables = getattr(cls, "__parameters__", ()) if isinstance(cls, type) else ()
-        given = {
-            variable: self.read(argument, owner) for variable, argument in zip(variables, arguments)
-        }
+        given = self._arguments_of(cls, arguments, owner)
         outer = self._type_arguments
         self._type_arguments = given or outer
         shape = self._class(cls)
@@ -2348,6 +2366,11 @@ class ShapeReader:
         if given and is_written_in_place:
             del self._records[cls]  # its next use may have other arguments
         return shape
+
+    def _arguments_of(self, cls: Any, arguments: tuple[Any, ...], owner: Any) -> dict[Any, Shape]:
+        """Return the shape that each of a generic class's type variables stands for."""
+        variables = getattr(cls, "__parameters__", ()) if isinstance(cls, type) else ()
+        return {name: self.read(argument, owner) for name, argument in zip(variables, arguments)}
 
     def _union(self, options: list[Shape]) -> Shape:
         """Return the shape of a union. A subclass may treat its options differently."""
@@ -2396,7 +2419,9 @@ class ShapeReader:
             return built
 
         schema = dict(schema)
-        self._root["$defs"].update(schema.pop("$defs", {}))
+        for name, definition in schema.pop("$defs", {}).items():
+            if self._root["$defs"].setdefault(name, definition) != definition:
+                raise ConfigError(f"two different classes are named {name}. Rename one")
         return Shape(schema, build, cls.__name__)
 
     def _record(self, cls: type) -> Shape:
@@ -2407,6 +2432,7 @@ class ShapeReader:
         reference = {"$ref": "#/$defs/" + cls.__name__}
         if cls not in self._records:
             self._records[cls] = None
+            self._bind_inherited_arguments(cls)
             fields = self.members(self._fields(cls), cls)
             self._records[cls] = Shape(
                 fields.schema, lambda value: cls(**fields.build(value)), cls.__name__
@@ -2419,6 +2445,13 @@ class ShapeReader:
             return shape
         self._root["$defs"][cls.__name__] = shape.schema
         return Shape(reference, shape.build)
+
+    def _bind_inherited_arguments(self, cls: type) -> None:
+        """Note the type arguments of a class's bases, such as `User` in `Users(Page[User])`."""
+        for heir in cls.__mro__:
+            for base in vars(heir).get("__orig_bases__", ()):
+                given = self._arguments_of(typing.get_origin(base), typing.get_args(base), heir)
+                self._type_arguments = {**self._type_arguments, **given}
 
     def _fields(self, cls: Any) -> list[Member]:
         """Return a record class's fields, each with any description from the class's docstring."""
@@ -3332,7 +3365,7 @@ def warn_of_damage(lines: int, path: str) -> None:
 
 
 _FORMULA_START = r"\s*[-+=@]|[\t\r]"
-_SIGNED_NUMBER = r"-[0-9][0-9.,]*"
+_SIGNED_NUMBER = r"-[0-9][0-9.,]*(e[-+][0-9]+)?"
 
 
 def cell_text(value: object) -> str:
@@ -4685,7 +4718,9 @@ def ends_like(path: str, pattern: str) -> bool:
 
 def encoding_advice(path: str) -> str:
     """Say how the user states a file's encoding."""
-    name = os.path.basename(path)
+    import glob
+
+    name = glob.escape(os.path.basename(path))  # the setting takes a pattern
     return f"save it as UTF-8, or state its encoding, as in -Dtext.encodings={name}=cp1252"
 
 
@@ -7482,11 +7517,6 @@ class Model:
         """Free connections. The model stays usable. No agent closes a model that it was given."""
 
 
-def ask_model(request: Request, scope: RunScope) -> Reply:
-    """Get one reply from the run's model, and count, stream and report it."""
-    return ask_of(scope.model, request, scope)
-
-
 def ask_of(model: Model, request: Request, scope: RunScope) -> Reply:
     """Get one reply from a model as the harness does: checked, streamed, counted and reported.
 
@@ -8233,8 +8263,9 @@ def with_fields(envelope: Json, added: Json) -> Json:
     for name, value in added.items():
         if value is None:
             merged.pop(name, None)
-        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
-            merged[name] = with_fields(merged[name], value)
+        elif isinstance(value, dict):
+            present = merged.get(name)
+            merged[name] = with_fields(present if isinstance(present, dict) else {}, value)
         else:
             merged[name] = value
     return merged
@@ -10091,11 +10122,12 @@ def full_claude_name(part: str) -> str | None:
     short = spelt.removeprefix("claude-")
     if "claude-" + short in MODEL_TABLE:
         return "claude-" + short
-    is_whole_id = spelt != short and any(character.isdigit() for character in short)
+    is_whole_id = spelt.startswith("claude-") and any(map(str.isdigit, short))
     if is_whole_id:  # such an id is never read as another
         return None
     for name in MODEL_TABLE:
-        if name.startswith("claude-") and f"-{short}-" in name.removeprefix("claude") + "-":
+        has_these_parts = f"-{short}-" in f"{name}-"
+        if name.startswith("claude-") and has_these_parts:
             return name
     return None
 
@@ -10322,7 +10354,6 @@ _VENDOR_ROWS = (
         "anthropic",
         "https://api.anthropic.com/v1",
         default_model="claude-opus-4-8",
-        bare_names=r"claude-",
         traits=Traits(search=True),
         key_variables=("ANTHROPIC_API_KEY",),
         key_header=("x-api-key", ""),
@@ -11222,13 +11253,6 @@ def spaced_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def enumerated_values(schema: Json) -> Any:
-    """Return the values that a schema's `const` or `enum` allows, or None if it has neither."""
-    if "const" in schema:
-        return [schema["const"]]
-    return schema.get("enum")
-
-
 class JsonGrammar:
     """Makes the forms for the values of one root schema.
 
@@ -11308,15 +11332,13 @@ class JsonGrammar:
 
     def _described(self, schema: Json, inside: tuple[str, ...]) -> Form:
         """Return the form of the values of a schema that is already flattened."""
-        if choices := enumerated_values(schema):
+        if choices := const_or_enum(schema):
             return any_of(map(self.choice, choices))
         options = schema.get("anyOf") or schema.get("oneOf")
         if options and not schema.get("properties"):
             return any_of([self.value(option, inside) for option in options])
         implied_types = ["object"] if schema.get("properties") else _ANY_TYPE
-        types = list(declared_types(schema) or implied_types)
-        if schema.get("nullable"):
-            types.append("null")
+        types = declared_types({"type": implied_types, **schema})
         return any_of([self._typed(kind, schema) for kind in types])
 
     def _typed(self, kind: str, schema: Json) -> Form:
@@ -11806,7 +11828,7 @@ class _XmlDialect(Dialect):
         options = flat.get("anyOf") or flat.get("oneOf")
         if options and depth < _DEEPEST_XML_OPTIONS:
             return any_of([self._value(grammar, option, root, depth + 1) for option in options])
-        if choices := enumerated_values(flat):
+        if choices := const_or_enum(flat):
             spellings: list[Form | str] = []
             for choice in choices:
                 spellings.append(choice if isinstance(choice, str) else grammar.choice(choice))
@@ -11842,16 +11864,17 @@ class _XmlDialect(Dialect):
         Where a text would fit too, only the word for nothing is read as something else.
         """
         fits = functools.partial(fits_exactly, schema=part, root=root)
-        with contextlib.suppress(ValueError):
+        try:
             value = self._parsed(text)
-            takes_any_text = fits(text) and fits("")
-            # A schema that also takes a list takes anything, and so does not ask for a text.
-            is_meant_as_text = takes_any_text and value is not None and not fits([])
-            if not fits(value) or is_meant_as_text:
-                return text
-            if not isinstance(value, str):
-                return value
-        return text
+        except ValueError:
+            return text
+        if isinstance(value, str) or not fits(value):
+            return text
+        # A schema that also takes a list takes anything, and so does not ask for a text.
+        asks_for_a_text = fits(text) and fits("") and not fits([])
+        if asks_for_a_text and value is not None:
+            return text
+        return value
 
     def _parsed(self, text: str) -> Any:
         if text in self._PYTHON_WORDS:
@@ -14278,8 +14301,12 @@ def parted_at_stray_end(reasoning: str, text: str) -> tuple[str, str]:
     """Return the reasoning and the answer of a model whose template has opened `<think>` for it."""
     if reasoning or "<think>" in text or "</think>" not in text:
         return reasoning, text
-    end = re.search(_STRAY_THINK_END, text)
-    return (text[: end.start()], text[end.end() :]) if end else (reasoning, text)
+    for end in re.finditer(_STRAY_THINK_END, text):
+        before = text[: end.start()]
+        is_in_code = before.count("```") % 2 == 1
+        if not is_in_code:
+            return before, text[end.end() :]
+    return reasoning, text
 
 
 def hold_back(text: str, marker: str) -> tuple[str, str]:
@@ -16258,12 +16285,6 @@ def started_llama(path: str, backend_files: tuple[str, ...]) -> Llama:
         _load_backends_beside(llama)
     llama.start(backend_files)
     return llama
-
-
-def load_llama(path: str) -> Llama:
-    """Probe a library, and load it into this process."""
-    report = working_library(path, CancelToken())
-    return started_llama(path, tuple(report.backend_files))
 
 
 def _probe_library(path: str) -> Json:
@@ -18786,22 +18807,25 @@ class _RemoteCall:
     def _prepare_retry(self, error: ModelError | NetworkError) -> bool:
         """Change the request or wait, and say whether another attempt should follow."""
         status = getattr(error, "status", None)
-        is_patient = self._model.is_patient
-        if self._attempt.has_shown_text and not is_patient:
+        if self._attempt.has_shown_text and not self._model.is_patient:
             return False  # a listener would get the answer's start twice
         if self._renew_key(error) or self._adapt(error):
             return True
-        if self._attempt.has_slipped:  # which is worth one more try, and no more
-            self._attempts_left = min(self._attempts_left, 2)
-        self._failures += 1
-        waits_out_a_limit = is_patient and status == _RATE_LIMITED
-        if not waits_out_a_limit or self._failures >= _MOST_PATIENT_PAUSES:
-            self._attempts_left -= 1
+        self._count_failure(status)
         if not error.retryable:
             return False
         if status == _OVERLOADED and self._fall_back():
             return True
         return self._attempts_left > 0 and self._wait(error)
+
+    def _count_failure(self, status: int | None) -> None:
+        """Use up an attempt, unless a patient model may still wait out a rate limit."""
+        if self._attempt.has_slipped:  # which is worth one more try, and no more
+            self._attempts_left = min(self._attempts_left, 2)
+        self._failures += 1
+        waits_out_a_limit = self._model.is_patient and status == _RATE_LIMITED
+        if not waits_out_a_limit or self._failures >= _MOST_PATIENT_PAUSES:
+            self._attempts_left -= 1
 
     def _fall_back(self) -> bool:
         """Let the model's stand-in take this turn, once, and say whether it has one."""
@@ -19617,7 +19641,8 @@ class ScriptedModel(Model):
         if isinstance(step, Reply):
             return step
         parts = step if isinstance(step, (list, tuple)) else [step]
-        if hasattr(step, "_fields") or not any(map(_is_text_or_call, parts)):
+        has_text_or_call = any(isinstance(part, str) or _is_call(part, request) for part in parts)
+        if hasattr(step, "_fields") or not has_text_or_call:
             parts = [dump_json(plain_value(step))] if parts else []
         content = [_scripted_block(part) for part in parts]
         output_tokens = len(dump_json(content)) // _SCRIPTED_CHARACTERS_PER_TOKEN
@@ -19630,9 +19655,13 @@ def _scripted_tokens(request: Request) -> int:
     return len(prompt) // _SCRIPTED_CHARACTERS_PER_TOKEN + 1
 
 
-def _is_text_or_call(part: Any) -> bool:
-    is_call = isinstance(part, dict) and "name" in part and part.keys() <= _SCRIPTED_CALL_FIELDS
-    return is_call or isinstance(part, str)
+def _is_call(part: Any, request: Request) -> bool:
+    """Say whether a part is a tool call. One with only a name may be an answer instead."""
+    if not isinstance(part, dict) or "name" not in part:
+        return False
+    if len(part) == 1:
+        return any(spec.name == part["name"] for spec in request.tools)
+    return part.keys() <= _SCRIPTED_CALL_FIELDS
 
 
 def _scripted_block(part: Any) -> Json:
@@ -20662,11 +20691,6 @@ def _is_older(path: str, seconds: float) -> bool:
 # A file can change twice within one tick of the coarsest disk's clock, and keep its times.
 _UNSETTLED_NANOSECONDS = 2_000_000_000
 
-_STATX_NO_FOLLOW = 0x100
-_STATX_BASIC_STATS = 0x7FF
-_STATX_BYTES = 256  # of the kernel's `struct statx`
-_STATX_STAMP = "32x16s48x32s128x"  # in that, the inode with the size, and then the two times
-_STATX_OF_WORKING_FOLDER = -100
 _FOLDER_DIGEST_BYTES = 16
 
 stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
@@ -20692,72 +20716,16 @@ def change_time_in(stamp: tuple[int, ...]) -> int:
     return stamp[0]
 
 
-class FolderStamper:
-    """Gives one digest of the stamps of a folder and of its names. It is for one thread.
+def folder_digest(folder: str, names: Sequence[str]) -> str:
+    """Return one digest of the stamps of a folder and of its names, or "" if one has gone."""
+    import hashlib
 
-    A scan of an unchanged tree spends its time here. On Linux it calls `statx` itself, which saves
-    the third of that time which Python takes to build each result.
-    """
-
-    def __init__(self) -> None:
-        import hashlib
-
-        self._hash = hashlib.sha256
-        self._statx = _working_statx()
-        self._buffer: Any = None
-        self._results: list[Any] = []  # where in that buffer each name's result goes
-
-    def digest(self, folder: str, names: Sequence[str]) -> str:
-        """Return the digest, or "" if something cannot be looked at."""
-        try:
-            stamps = self._by_statx(folder, names) if self._statx else _by_lstat(folder, names)
-        except OSError:
-            return ""
-        return self._hash(stamps).digest()[:_FOLDER_DIGEST_BYTES].hex()
-
-    def _by_statx(self, folder: str, names: Sequence[str]) -> bytes:
-        # One call encodes all the names, and `map` keeps the loop over them out of Python.
-        encoded = os.fsencode("/".join([".", *names])).split(b"/")
-        if len(encoded) > len(self._results):
-            self._allocate(2 * len(encoded))
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        try:
-            start = itertools.repeat(descriptor)
-            flags = itertools.repeat(_STATX_NO_FOLLOW)
-            mask = itertools.repeat(_STATX_BASIC_STATS)
-            if any(map(self._statx, start, encoded, flags, mask, self._results)):
-                raise OSError(0, "a name has gone")
-        finally:
-            os.close(descriptor)
-        return b"".join(struct.unpack_from(_STATX_STAMP * len(encoded), self._buffer))
-
-    def _allocate(self, count: int) -> None:
-        import ctypes
-
-        self._buffer = ctypes.create_string_buffer(count * _STATX_BYTES)
-        offsets = range(0, count * _STATX_BYTES, _STATX_BYTES)
-        self._results = [ctypes.byref(self._buffer, offset) for offset in offsets]
-
-
-def _by_lstat(folder: str, names: Sequence[str]) -> bytes:
     paths = [folder] + [folder + os.sep + name for name in names]
-    stamps = list(map(stamp_of, map(os.lstat, paths)))
-    return repr(stamps).encode()
-
-
-@functools.cache
-def _working_statx() -> Any:
-    """Return the C library's `statx`, or None where that is missing or not permitted."""
-    if sys.platform != "linux":
-        return None
-    import ctypes
-
-    statx = getattr(ctypes.CDLL(None), "statx", None)
-    if not statx:
-        return None
-    result = ctypes.create_string_buffer(_STATX_BYTES)
-    has_failed = statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
-    return None if has_failed else statx
+    try:
+        stamps = list(map(stamp_of, map(os.lstat, paths)))  # `map` keeps the loop out of Python
+    except OSError:
+        return ""
+    return hashlib.sha256(repr(stamps).encode()).digest()[:_FOLDER_DIGEST_BYTES].hex()
 
 
 # ======================================== confine/states.py
@@ -21180,7 +21148,7 @@ _HARMLESS_GIT_SETTING = (
     r"|precompose\w+|autocrlf|eol|sparsecheckout\w*)"
     r"|\[user\](name|email)"
     r"|\[pull\](rebase|ff)"
-    r"|\[extensions\](objectformat|refstorage)"
+    r"|\[extensions\](objectformat|refstorage|worktreeconfig)"
     r"|\[lfs\]repositoryformatversion"
     r'|\[branch "[^"]*"\](?!(push)?remote |mergeoptions )[\w-]+'
     r") = [^\\]*"  # any value without a backslash
@@ -21188,8 +21156,10 @@ _HARMLESS_GIT_SETTING = (
 )
 # A new clone says where it came from. In the user's own, that would redirect a push.
 _SETTING_OF_A_CLONE = (
-    r'\[remote "[\w-]+"\](url|fetch|promisor|partialclonefilter) = '
+    r'\[remote "[\w-]+"\](url|fetch|mirror|promisor|partialclonefilter) = '
     r"(?!-|\w+::)[\w@.:/~+*=-]+"  # no option, and no helper such as `ext::`
+    r'|\[remote "[\w-]+"\]url = /[\w @./~+=-]+'  # a folder, whose name may have spaces
+    r"|\[submodule\]active = \."
     r"|\[core\]worktree = [\w./-]+"
 )
 _GIT_SECTION_HEADER = r'\[[\w.-]+( "[^"\\]*")?\]'  # `[core]` or `[remote "origin"]`
@@ -22712,7 +22682,6 @@ class _Scan:
         self.uncopied: list[str] = []  # the files that are new or have changed
         self._last = last
         self._room = most_entries
-        self._stamper = FolderStamper()
         self._own_home = os.path.realpath(home_path())  # it may lie in a tree, and has the copies
 
     def walk(self, roots: list[str]) -> TreeState:
@@ -22753,7 +22722,7 @@ class _Scan:
         names = os.listdir(folder)
         if not self._take_room_for(names):
             return None
-        digest = self._stamper.digest(folder, names)  # first, so that no later change is in it
+        digest = folder_digest(folder, names)  # first, so that no later change is in it
         listing = self._new_listing(folder, names, known)
         if is_settled(os.lstat(folder)) and all(map(is_settled_stamp, listing.stamps)):
             return listing._replace(digest=digest)
@@ -22763,7 +22732,7 @@ class _Scan:
         """Say whether a folder is sure to be as it was when it was listed."""
         if not listing.digest:
             return False
-        return listing.digest == self._stamper.digest(folder, listing.names)
+        return listing.digest == folder_digest(folder, listing.names)
 
     def _take_room_for(self, names: list[str]) -> bool:
         """Count a folder's names against the limit. Return False if they do not fit."""
@@ -24143,6 +24112,8 @@ def readings_of(written: str) -> Iterator[float]:
         mark_without_three_digits = rf"[{group_mark}](?![0-9]{{3}}(?![0-9]))"
         if re.search(mark_without_three_digits, written) or written.count(decimal_mark) > 1:
             continue
+        if written.startswith("0" + group_mark):  # 0.125 is never 125
+            continue
         yield float(written.replace(group_mark, "").replace(decimal_mark, "."))
 
 
@@ -24649,9 +24620,10 @@ def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int])
     if filled_below < filled or any(map(is_amount, following)):
         return False
     is_apart = follows_a_blank_row(index + 1, numbers)
-    stands_over_digits = any(cell[:1].isdigit() or is_amount(cell) for cell in third)
+    stands_over_digits = _has_digits(third)
     if filled_below > filled:
-        return is_apart or stands_over_digits
+        lacks_only_its_corner = not row[0] and filled == len(following) - 1  # as pandas writes it
+        return is_apart or (stands_over_digits and not lacks_only_its_corner)
     # The two rows are equally full, so every sign must point to the next one.
     if re.search(r"\d", "".join(following)):
         return False
@@ -24666,6 +24638,10 @@ def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
     following = rows[index + 1]
     if any(map(is_amount, following)):
         return False
+    # Under a heading that groups nothing, a second row of headings is empty or merged with it.
+    has_gap = "" in following or any(map(operator.eq, row, following))
+    if not has_gap and not _has_digits(rows[index + 2]):
+        return False
     for left in range(min(len(row), len(following)) - 1):
         right = left + 1
         if not row[left] or row[left] != row[right]:
@@ -24673,6 +24649,10 @@ def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
         if following[left] and following[right]:
             return True
     return False
+
+
+def _has_digits(row: Sequence[str]) -> bool:
+    return any(cell[:1].isdigit() or is_amount(cell) for cell in row)
 
 
 def is_amount(cell: str) -> bool:
@@ -26510,7 +26490,7 @@ _ELEMENT_MARKS = {
 _NO_ELEMENT_MARKS = ("", "")
 _EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
 _HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
-_UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages"}
+_UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages", "select": "drop-down lists"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 _DEEPEST_TABLES = 32
 
@@ -26556,6 +26536,8 @@ class _PageText:
             if tag in _UNREAD_ELEMENTS:
                 self._note_unread(_UNREAD_ELEMENTS[tag])
             return
+        if tag == "p" and self._hidden == ["p"]:  # a paragraph ends where the next one starts
+            self.end("p")
         attributes = dict(pairs)
         self._positions.setdefault(tag, len(self._page.pieces))
         self._start_hidden(tag, attributes)
@@ -26600,6 +26582,8 @@ class _PageText:
         elif tag == "li" and self._next_items:
             number = self._next_items[-1]
             if number is not None:
+                if attributes.get("value"):
+                    number = html_count(attributes["value"], HIGHEST_HTML_CELL)
                 self._next_items[-1] = number + 1
                 return f"\n{number}. "
         opening, _ = _ELEMENT_MARKS.get(tag, _NO_ELEMENT_MARKS)
@@ -29159,6 +29143,8 @@ class PartReader:
             return element.text or ""
         if name == "r":  # a run of text in one format
             text = _formatted_run(element, self.inline_text(element))
+            if text.strip() and self._is_hidden(element):
+                return ""
             return text + self._link_after(text, element.find("{*}rPr/{*}hlinkClick"))
         if name == "hyperlink":
             text = self.inline_text(element)
@@ -29172,6 +29158,10 @@ class PartReader:
         if drawn := self._drawn_text(element, name):
             return f"\n{drawn}\n"
         return _character_of(element, name) or self._field_text(element, name)
+
+    def _is_hidden(self, run: Element) -> bool:
+        """Say whether a run of text is not shown. Only Word can hide one."""
+        return False
 
     def _field_text(self, element: Element, name: str) -> str:
         """Read any other element. A field that is a link gets its target where it ends."""
@@ -29219,7 +29209,7 @@ def _character_of(element: Element, name: str) -> str:
         return _SYMBOL_FONT.get(code, "\ufffd")
     if name == "checkBox":
         state = "checked" if element.find("{*}checked") is not None else "default"
-        return "[x]" if _is_on(element, state) else "[ ]"
+        return "[x]" if is_flag_on(element, state) else "[ ]"
     if name == "ddList":  # a drop-down list
         chosen = int(child_value(element, "result") or 0)
         entries = element.findall("{*}listEntry")[chosen:]
@@ -29239,8 +29229,6 @@ def _formatted_run(run: Element, text: str) -> str:
     settings = run.find("{*}rPr")
     if settings is None or not text.strip():
         return text
-    if _is_on(settings, "vanish"):
-        return ""
     if _is_struck_run(settings):
         return f"~~{text}~~"
     if not _is_raised_run(settings):
@@ -29253,7 +29241,7 @@ def _formatted_run(run: Element, text: str) -> str:
 def _is_struck_run(settings: Element) -> bool:
     if settings.get("strike", "noStrike") != "noStrike":  # on a slide
         return True
-    return _is_on(settings, "strike") or _is_on(settings, "dstrike")
+    return is_flag_on(settings, "strike") or is_flag_on(settings, "dstrike")
 
 
 def _is_raised_run(settings: Element) -> bool:
@@ -29263,7 +29251,7 @@ def _is_raised_run(settings: Element) -> bool:
     return child_value(settings, "vertAlign") == "superscript"
 
 
-def _is_on(settings: Element, name: str) -> bool:
+def is_flag_on(settings: Element, name: str) -> bool:
     flag = settings.find("{*}" + name)
     return flag is not None and xml_attribute(flag, "val") not in ("0", "false", "off")
 
@@ -29364,25 +29352,45 @@ class _WordStyles:
     def _inherited(self, paragraph: Element, setting: str) -> str:
         """Return a numbering setting of a paragraph, or else of the nearest style that has it."""
         value = child_value(paragraph, "pPr", "numPr", setting)
-        style = self._styles.get(child_value(paragraph, "pPr", "pStyle"))
-        for _ in range(_DEEPEST_STYLES):
-            if value or style is None:
-                break
-            value = child_value(style, "pPr", "numPr", setting)
-            style = self._styles.get(child_value(style, "basedOn"))
+        for style in self._lineage(child_value(paragraph, "pPr", "pStyle")):
+            value = value or child_value(style, "pPr", "numPr", setting)
         return value
+
+    def hides(self, run: Element, paragraph_style: str) -> bool:
+        """Say whether a run is hidden. Its own format decides, or else the nearest style's."""
+        run_style = child_value(run, "rPr", "rStyle")
+        for holder in (run, *self._lineage(run_style), *self._lineage(paragraph_style)):
+            for settings in holder.iterfind("{*}rPr[{*}vanish]"):
+                return is_flag_on(settings, "vanish")
+        return False
+
+    def _lineage(self, style_id: str) -> Iterator[Element]:
+        """Yield a style, and then those that it is based on."""
+        for _ in range(_DEEPEST_STYLES):
+            style = self._styles.get(style_id)
+            if style is None:
+                return
+            yield style
+            style_id = child_value(style, "basedOn")
 
 
 class _WordPartReader(PartReader):
     def __init__(self, package: OfficePackage, part: str, styles: _WordStyles) -> None:
         super().__init__(package, part)
         self._styles = styles
+        self._paragraph_style = ""  # of the paragraph that is being read
+
+    def _is_hidden(self, run: Element) -> bool:
+        return self._styles.hides(run, self._paragraph_style)
 
     def paragraph(self, paragraph: Element) -> TextBlock:
         # A tracked change that removes a paragraph's mark takes its number away too.
         is_removed = paragraph.find("{*}pPr/{*}rPr/{*}del") is not None
         label = "" if is_removed else self._styles.next_label(paragraph)
+        outer_style = self._paragraph_style  # a text box has paragraphs within a paragraph
+        self._paragraph_style = child_value(paragraph, "pPr", "pStyle")
         text = self.inline_text(paragraph).strip()
+        self._paragraph_style = outer_style
         if not text:
             return TextBlock("")
         text = f"{label} {text}".lstrip()
@@ -29810,18 +29818,26 @@ class DocumentCollection:
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
         real_paths = [os.path.realpath(absolute_path(path)) for path in paths]
         self.roots = list(dict.fromkeys(real_paths))  # each once
+        # A link's own name tells its file's format. The file's may be a mere digest.
+        self._given_paths: dict[str, str] = {}
+        for given, real in zip(paths, real_paths):
+            if os.path.isfile(real):
+                self._given_paths[real] = absolute_path(given)
         if not self.roots:
             raise ConfigError('Name the documents, as in with_documents("~/Documents").')
         for root in self.roots:
             if not os.path.exists(root):
                 raise ConfigError(f"There are no documents at {root}. Check the path.")
-        names = [os.path.basename(root) for root in self.roots]
+        names = [os.path.basename(self._given_path(root)) for root in self.roots]
         if len(self.roots) == 1 and os.path.isdir(self.roots[0]):
             names = [""]
         elif len(set(names)) < len(names):  # only their whole paths tell them apart
             names = self.roots
         self._named_roots = dict(zip(names, self.roots))
         self._hidden: _HiddenPlaces | None = None  # kept until the files are listed again
+
+    def _given_path(self, real_path: str) -> str:
+        return self._given_paths.get(real_path, real_path)
 
     def files(self) -> dict[str, FoundFile]:
         """Return each file by its name."""
@@ -29862,7 +29878,7 @@ class DocumentCollection:
         if is_found and any(is_inside(path, place) for place in self._hidden_places(config)):
             raise UnreadableDocument("it is hidden from the model, as by confine.hidden")
         data = document_bytes(path, config)
-        return read_document(data, Reading(path, config, encoding, is_found))
+        return read_document(data, Reading(self._given_path(path), config, encoding, is_found))
 
     def _hidden_places(self, config: Config) -> list[str]:
         """Return what is hidden from commands too, unless the user has named a folder in it."""
@@ -30207,6 +30223,7 @@ _GROUPED_DIGITS = (
     r"|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"  # 12_34_567, as in India
 )
 _MOST_EXACT_DIGITS = 15
+_SHORTEST_PHONE_NUMBER = 10  # in digits, with its country's code
 
 
 class WrittenNumber(Record):
@@ -30248,6 +30265,8 @@ def _is_numeric_code(found: re.Match[str]) -> bool:
         return True
     if not digits.isdigit():
         return False
+    if found["sign"] == "+" and len(digits) >= _SHORTEST_PHONE_NUMBER:
+        return True
     power = found["power"] or ""
     has_bare_power = power.isalnum()  # as in 12E3
     return has_bare_power or len(digits) > _MOST_EXACT_DIGITS
@@ -30354,7 +30373,9 @@ class DataRows:
         if not amounts:
             return "data"
         if is_labelled and matching:
-            return "total"
+            # One sum may be chance, as where "Dim sum" has the id 3, after the ids 1 and 2.
+            is_clear = matching > amounts / 2 or _has_only_a_total_word(row)
+            return "total" if is_clear or self._lacks_a_name(index, totals) else "unsure"
         if matching == amounts:
             if self._lacks_a_name(index, totals):
                 return "total"
@@ -30401,22 +30422,22 @@ class _ColumnSums:
         if index - len(totals) < least_rows:
             return 0, len(columns)
         start = _row_after_totals(totals)
-        matching = 0
-        for column in columns:
-            for mark, amount in enumerate(_readings(row[column])):
-                sums = self._sums_of(column, mark)
-                recent = 0.0
-                if index - start >= least_rows:
-                    recent = sums[index] - sums[start]
-                # Each earlier total has been counted once in its rows and once by itself.
-                whole = sums[start] / 2 + recent
-                if not amount:
-                    continue
-                difference = min(abs(amount - recent), abs(amount - whole))
-                if difference < _ROUNDING:
-                    matching += 1
-                    break
-        return matching, len(columns)
+        matching = [column for column in columns if self._is_sum(column, index, start, least_rows)]
+        return len(matching), len(columns)
+
+    def _is_sum(self, column: int, index: int, start: int, least_rows: int) -> bool:
+        """Say whether a cell adds up the rows from `start` on, or all rows above it."""
+        for mark, amount in enumerate(_readings(self._rows[index][column])):
+            if not amount:
+                continue
+            sums = self._sums_of(column, mark)
+            recent = 0.0
+            if index - start >= least_rows:
+                recent = sums[index] - sums[start]
+            earlier = sums[start] / 2  # each has been counted in its row, and again in a total
+            if min(abs(amount - recent), abs(amount - recent - earlier)) < _ROUNDING:
+                return True
+        return False
 
     def _sums_of(self, column: int, mark: int) -> list[float]:
         """Return the sum above each row of a column. `mark` is an index into a cell's readings."""
@@ -30458,6 +30479,12 @@ def _is_bare_total(row: list[str]) -> bool:
         return False
     label = texts[0]
     return bool(re.search(_TOTAL_WORD, label)) and len(label.split()) <= _MOST_TOTAL_LABEL_WORDS
+
+
+def _has_only_a_total_word(row: list[str]) -> bool:
+    """Say whether a cell names a total and nothing else, as "Total:" or "Grand total" do."""
+    labels = [re.sub(r"(?i)grand|[\W\d]", "", cell) for cell in row]
+    return any(re.fullmatch(_TOTAL_WORD, label) for label in labels)
 
 
 def _is_a_label(row: list[str]) -> bool:
@@ -30773,6 +30800,8 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
         if _are_measures(cells.others):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
+    if kinds["text"] and _are_codes(cells.texts):
+        return _text_column(cells)
     kind = "date" if kinds["date"] > kinds["number"] else "number"
     if len(kinds) > 1:
         odd = (text for text in cells.texts if cells.kind_of(text) not in (kind, ""))
@@ -30780,6 +30809,12 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
     if kind == "date":
         return _date_column(cells, cells.date_orders() or orders)
     return _number_column(cells, cells.decimal_marks() or marks)
+
+
+def _are_codes(texts: Sequence[str]) -> bool:
+    """Say whether all are digits of one length, as postcodes are. Those sort well as texts."""
+    filled = [text for text in texts if text]
+    return all(map(str.isdigit, filled)) and len(set(map(len, filled))) == 1
 
 
 def _are_measures(texts: set[str]) -> bool:
@@ -31835,6 +31870,42 @@ def _lines_by_reason(lead: str, gaps: Iterable[tuple[str, str]], most: int) -> l
     return lines
 
 
+# ======================================== documents/sheets/caseless.py
+# Letting SQLite ignore the case of every letter. By itself it knows only A to Z.
+
+
+# LIKE's wildcards as `fnmatch` writes them, and its own as plain characters.
+_LIKE_AS_GLOB = {"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"}
+
+
+def ignore_case_beyond_ascii(database: sqlite3.Connection) -> None:
+    database.create_collation("NOCASE", _compare_without_case)
+    database.create_function("like", 2, _is_like)
+    database.create_function("lower", 1, functools.partial(_in_case, str.lower))
+    database.create_function("upper", 1, functools.partial(_in_case, str.upper))
+
+
+def _compare_without_case(one: str, other: str) -> int:
+    one = one.casefold()
+    other = other.casefold()
+    if one == other:
+        return 0
+    return -1 if one < other else 1
+
+
+def _is_like(pattern: Any, value: Any) -> bool | None:
+    import fnmatch
+
+    if pattern is None or value is None:
+        return None
+    glob = str(pattern).lower().translate(str.maketrans(_LIKE_AS_GLOB))
+    return fnmatch.fnmatchcase(str(value).lower(), glob)
+
+
+def _in_case(convert: Callable[[str], str], value: Any) -> str | None:
+    return None if value is None else convert(str(value))
+
+
 # ======================================== documents/sheets/queries.py
 # Running a model's SQL. It gets a database in memory, with only the tables that it names.
 
@@ -31869,6 +31940,7 @@ _USES_BY_ORDER = (
     r"\b(then|else)\s+{}",  # case when paid then price
     r"order\s+by\s.*{}",
 )
+_CALCULATION = r"(?i)\b(sum|avg|total|min|max)\s*\(|\border\s+by\b"
 # After these, a name is only tested for its text, or is a function's.
 _NO_TEST_OR_CALL_FOLLOWS = r"(?!\s*(=|is\b|like\b|in\b|\())"
 
@@ -31928,7 +32000,11 @@ def run_query(
     doubts: list[str] = []
     for sheet in read:
         notes += sheet.shape.notes
-        notes += _column_notes(sheet, guard.columns_read[sheet.table], sql)
+        about_columns = _column_notes(sheet, guard.columns_read[sheet.table], sql)
+        if re.search(_CALCULATION, sql):  # which may use such a column in a way that is not refused
+            doubts += about_columns
+        else:
+            notes += about_columns
         doubts += [f"{sheet.file}: {doubt}" for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
         doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")
@@ -31956,7 +32032,7 @@ def _load_sheet(
         if shape.problem:
             raise ValueError(shape.problem)
         if not _are_ascii_rows(rows):
-            database.create_collation("NOCASE", _compare_without_case)  # its own knows only A to Z
+            ignore_case_beyond_ascii(database)
         database.execute(f"CREATE TABLE `{sheet.table}` ({columns})")
         database.executemany(f"INSERT INTO `{sheet.table}` VALUES ({placeholders})", rows)
     except (sqlite3.Error, ValueError) as error:
@@ -31982,14 +32058,6 @@ def _strict_sql(sql: str) -> str:
         return "*1.0/" if token[0] == "/" else token[0]
 
     return re.sub(_SQL_TOKEN, strict, sql)
-
-
-def _compare_without_case(one: str, other: str) -> int:
-    one = one.casefold()
-    other = other.casefold()
-    if one == other:
-        return 0
-    return -1 if one < other else 1
 
 
 class _QueryGuard:
@@ -34067,7 +34135,7 @@ def _without_null(node: Any, root: Json) -> tuple[Json, bool]:
         return {"type": "object"}, takes_null  # which no field can be
     if others:
         schema = {**others[0], **schema}
-    if choices := _choices_in(schema):
+    if choices := const_or_enum(schema):
         takes_null = takes_null or None in choices
         schema["enum"] = [choice for choice in choices if choice is not None]
     return schema, takes_null
@@ -34084,14 +34152,8 @@ def _merged_options(options: list[Json]) -> list[Json]:
         return options
     choices = []
     for option in options:
-        choices += _choices_in(option)
+        choices += const_or_enum(option) or []
     return [{"enum": choices}]
-
-
-def _choices_in(schema: Json) -> list[Any]:
-    if "const" in schema:
-        return [schema["const"]]
-    return list(schema.get("enum") or ())
 
 
 def _kind_in_schema(schema: Json) -> str:
@@ -34132,6 +34194,7 @@ NUMBER_IN_A_SOURCE = (
 )
 # 12.50 or 1.234,50, but not a time such as "12.30 Uhr"
 _AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
+_DAY_OR_TIME = r"\d\d?\.\d\d"  # 15.03 or 10.30 are amounts only beside a currency
 _LEADING_ZEROS = r"^0+(?=\d)"
 
 # These match the text just before or just after a number's digits.
@@ -34151,7 +34214,8 @@ _POWERS_OF_TEN = {
 }
 # 12k, 12e3, 12 lakh, 12 MM, 12 1/2, 12万 or 12½
 _UNCLEAR_SCALE = (
-    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|trillion|lakhs?|crores?))| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
+    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|bio|billionen|trillion|lakhs?|crores?))"
+    r"| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
     r"| ?[万億亿千¼-¾⅐-⅞]"
 )
 _LONGEST_CONTEXT = 16  # characters on either side
@@ -34176,8 +34240,7 @@ class QuotedNumbers:
             return unreadable_quote(quote, "number")
 
         digits_span = TextSpan(span.start + found.start(), span.start + found.end())
-        before = self._source.before(digits_span)[-_LONGEST_CONTEXT:]
-        after = self._source.after(digits_span)[:_LONGEST_CONTEXT]
+        before, after = self._context_of(digits_span)
         power = _power_named(after)
         readings = {mark: value.scaleb(power) for mark, value in readings.items()}
         if kind == "integer":
@@ -34211,9 +34274,26 @@ class QuotedNumbers:
     def _decimal_mark(self) -> str:
         """The mark that the document's amounts show, if they agree."""
         marks: set[str] = set()
-        for amount in re.findall(_AMOUNT_WITH_CENTS, self._source.text):
-            marks.update(number_readings(amount))
-        return marks.pop() if len(marks) == 1 else ""
+        is_shown = False
+        for amount in re.finditer(_AMOUNT_WITH_CENTS, self._source.text):
+            marks.update(number_readings(amount[0]))
+            is_shown = is_shown or self._is_surely_an_amount(amount)
+        return marks.pop() if is_shown and len(marks) == 1 else ""
+
+    def _is_surely_an_amount(self, number: re.Match[str]) -> bool:
+        if not re.fullmatch(_DAY_OR_TIME, number[0]):
+            return True
+        return _has_a_currency(*self._context_of(TextSpan(*number.span())))
+
+    def _context_of(self, span: TextSpan) -> tuple[str, str]:
+        """Return what stands just before a span, and just after it."""
+        before = self._source.before(span)[-_LONGEST_CONTEXT:]
+        after = self._source.after(span)[:_LONGEST_CONTEXT]
+        return before, after
+
+
+def _has_a_currency(before: str, after: str) -> bool:
+    return bool(re.search(rf"(?:{CURRENCY}) ?\Z", before) or re.match(rf" ?(?:{CURRENCY})", after))
 
 
 def _power_named(after: str) -> int:
@@ -34241,7 +34321,10 @@ def _doubt_of_sign(before: str, after: str) -> str:
 
 
 def _doubt_of_size(digits: str, before: str, after: str) -> str:
-    if scale := re.match(_UNCLEAR_SCALE, after):
+    scale = re.match(_UNCLEAR_SCALE, after)
+    if not scale and _has_a_currency(before, ""):
+        scale = re.match(r" [kmb]\b", after)  # "$5 m", where "5 m" would be metres
+    if scale:
         return f'"{scale[0].strip()}" follows it'
     # The model may have quoted only the "234,50", or only the "1", of "1 234,50".
     is_last_group = re.fullmatch(r"\d{3}(,\d+)?", digits) and re.search(r"(^| )\d{1,3} \Z", before)
@@ -34290,6 +34373,8 @@ def _json_number(number: Decimal, kind: str) -> str | int | float:
 
 
 _TIME_IN_A_SOURCE = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?"  # 14:30:00 or 2:30 pm
+# What follows the 2:30 of "2:30-4:00 pm".
+_RANGE_INTO_THE_AFTERNOON = r"(?i) ?(?:[-\u2013\u2014]|to|until) ?\d\d?(?:[:.]\d\d)? ?p\.?m\b"
 
 
 class QuoteReader:
@@ -34313,9 +34398,14 @@ class QuoteReader:
         quote = self._source.at(span)
         if kind != "time":
             return ReadValue(quote)
-        if half := re.match(HALF_OF_THE_DAY, self._source.after(span)):
+        after = self._source.after(span)
+        if half := re.match(HALF_OF_THE_DAY, after):
             quote += half[0]
-        return read_time_of_day(quote)
+        read = read_time_of_day(quote)
+        names_no_half = not re.search(HALF_OF_THE_DAY, quote)
+        if names_no_half and not read.doubt and re.match(_RANGE_INTO_THE_AFTERNOON, after):
+            return read._replace(doubt="the pm at the end of its range may apply to it too")
+        return read
 
 
 def decisive_part(kind: str, quote: str) -> TextSpan | None:
@@ -35584,6 +35674,7 @@ class SourceItem(Record):
         row: For a row, all its cells.
         shown: For a row, the cells that the model reads.
         problem: Why it cannot be read, if that is known already.
+        link: For a file that the user has named, that path. Its ending tells the format.
     """
 
     name: str
@@ -35592,6 +35683,7 @@ class SourceItem(Record):
     row: Mapping[str, Any] = {}
     shown: Mapping[str, Any] = {}
     problem: str = ""
+    link: str = ""
 
     def document(self, config: Config) -> Document:
         """Read the file, or make a section of each shown cell. Raises UnreadableDocument."""
@@ -35599,7 +35691,7 @@ class SourceItem(Record):
             raise UnreadableDocument(self.problem)
         if self.root:
             try:
-                return DocumentCollection([self.root]).read(self.path, config)
+                return DocumentCollection([self.link or self.root]).read(self.path, config)
             except (OSError, ConfigError) as error:
                 raise UnreadableDocument(reason_of(error)) from None
         sections = []
@@ -35686,7 +35778,7 @@ class ExtractionSources:
         if os.path.isdir(root):
             files = self._files_in(given, root)
         else:
-            files = [SourceItem(well_formed(given), root, root)]
+            files = [SourceItem(well_formed(given), root, root, link=absolute_path(given))]
         gives_rows = file_ending(given) in _ENDINGS_OF_ROWS and not self._as_documents
         for file in files:
             if file.path in seen:
@@ -35732,7 +35824,7 @@ class ExtractionSources:
         headings: dict[str, None] = {}  # an ordered set
         passed_over = []
         has_columns = False
-        for table in record_tables(file.path, self._config, self._columns):
+        for table in record_tables(file.link, self._config, self._columns):
             if table.headings:
                 if self._lacking(table.headings):
                     headings.update(dict.fromkeys(table.headings))
@@ -37047,6 +37139,7 @@ def _fits_glob(parts: list[str], pattern: list[str]) -> bool:
 # Telling a model what the sandbox has kept from its command, and how to allow it.
 
 
+FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
 _PATH_IN_A_TEXT = (
     r"(?<![\w./:~$}-])"  # not within a word, a URL or a longer path
     r"(?:~|\$HOME\b|\$\{HOME\}|\.\.|/[\w.])"  # a start that may lead out of the working folder
@@ -38026,7 +38119,7 @@ def with_variables(text: str, folder: str) -> str:
             raise ConfigError(f"Only VS Code asks for {found[0]}. Write ${{env:NAME}} there.")
         given = predefined.get(name) or os.environ.get(name) or default
         if given is None:
-            raise ConfigError(f"An MCP server needs ${name}. Set that variable.")
+            raise ConfigError(f"An MCP server needs ${name}, which is unset or empty. Set it.")
         return given
 
     return re.sub(_VARIABLE_WITH_DEFAULT, value, text)
@@ -38777,13 +38870,13 @@ class XhtmlTable:
         self._order = []
         is_cached = bool(self._known_stamps())
         changed_from = self._take_changes(self._scan())
-        if self._stamps or changed_from is not None:
-            if not (is_cached and self._has_indexes()):
-                changed_from = 0
-            if changed_from is not None:
-                self._write_indexes(changed_from)
-                self._write_cache()
-                self._sweep_staged_files()
+        has_pages_or_changes = self._stamps or changed_from is not None
+        if has_pages_or_changes and not (is_cached and self._has_indexes()):
+            changed_from = 0  # all of them are written anew
+        if changed_from is not None:
+            self._write_indexes(changed_from)
+            self._write_cache()
+            self._sweep_staged_files()
         self._seen_state = self._folder_state()
 
     def _sweep_staged_files(self) -> None:
@@ -39100,6 +39193,8 @@ class AgentMemory:
             type: user: who they are. feedback: how they want you to work. project: the work at
                 hand. reference: where to find something.
         """
+        if not content.strip():
+            raise ToolError("The content is empty. Give the fact to remember.")
         if len(content) > _LONGEST_MEMORY:
             raise ToolError(f"A memory holds up to {_LONGEST_MEMORY:,} characters. Store the gist.")
         with memory_access(current_scope(), "episodes", "save") as access:
@@ -39151,9 +39246,7 @@ def _memory_lines(episodes: list[Episode], access: Json) -> str:
 
 
 def _injected_line(episode: Episode) -> str:
-    text = " ".join(episode.content.split())
-    if len(text) > _INJECTED_CHARACTERS:
-        text = text[: _INJECTED_CHARACTERS - len("...")] + "..."
+    text = one_line(episode.content, _INJECTED_CHARACTERS)
     date = episode.timestamp[:10]
     return f"- [{date} {episode.type or 'other'}] {text}"
 
@@ -39724,6 +39817,7 @@ def report_of(records: list[Json]) -> RunReport:
         for tool in tools
         if tool["outcome"] not in ("success", "paused")
     ]
+    ends = [*of_kind(records, "turn_end"), *run_ends]  # some runs end without a turn
     return RunReport(
         run_id=first["run_id"],
         parent_run_id=first["parent_run_id"],
@@ -39739,7 +39833,7 @@ def report_of(records: list[Json]) -> RunReport:
         usage=sum(map(usage_in, calls), Usage()),
         duration=max(0.0, records[-1]["time"] - first["time"]),
         stop_reason=run_ends[0]["stop_reason"] if run_ends else "",
-        terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in of_kind(records, "turn_end")),
+        terminal=any(end["stop_reason"] in _TERMINAL_STOPS for end in ends),
         cost=sum(costs) if all(isinstance(cost, (int, float)) for cost in costs) else None,
     )
 
@@ -41495,11 +41589,14 @@ def edits_in_patch(patch: str) -> list[Json]:
 def _gaps_before_headers(lines: list[str]) -> set[int]:
     """Return the numbers of the empty lines that only separate one file from the next."""
     gaps = set()
-    for number in range(len(lines) - 1, 0, -1):
-        following = lines[number]
-        is_last = number + 1 in gaps or re.match(_END_OF_A_FILES_PART, following)
-        if is_last and not lines[number - 1]:
-            gaps.add(number)
+    empty: list[int] = []  # the numbers of those just above
+    for number, line in enumerate(lines, 1):
+        if not line:
+            empty.append(number)
+            continue
+        if re.match(_END_OF_A_FILES_PART, line):
+            gaps.update(empty)
+        empty = []
     return gaps
 
 
@@ -41556,23 +41653,19 @@ def edits_in_arguments(arguments: Json) -> list[Json]:
     content = arguments.get("content")
     delete = arguments.get("delete")
     # Some models fill every parameter, the unused ones with empty values.
-    if edits or any(texts):
-        if content or delete:
-            raise ToolError(
-                "Give one of these: old_string and new_string, edits, content, or delete."
-            )
-    elif delete and not content:
+    if sum(map(bool, [edits, any(texts), content, delete])) > 1:
+        raise ToolError("Give one of these: old_string and new_string, edits, content, or delete.")
+    if delete:
         return [{"path": path, "delete": True}]
-    elif content is not None:
-        return [{"path": path, "content": content}]
     if edits:
-        is_valid = not any(texts)
-    else:
-        edits = [arguments]
-        is_valid = None not in texts
-    if not is_valid:
+        shared = {"replace_all": arguments.get("replace_all", False)}
+        return [{**shared, **edit, "path": edit.get("path") or path} for edit in edits]
+    empties_the_file = content == "" and texts == [None, None]
+    if content or empties_the_file:
+        return [{"path": path, "content": content}]
+    if None in texts:
         raise ToolError("Give either old_string and new_string, or edits.")
-    return [{**edit, "path": edit.get("path") or path} for edit in edits]
+    return [{**arguments, "path": path}]
 
 
 def _patch_edits_within(folder: str, patch: str) -> list[Json]:
@@ -42303,7 +42396,6 @@ _ROOM_FOR_REMARKS = 200  # so that output at its own limit is not shortened a se
 _LEAST_PROGRAM_OUTPUT = 100
 _LONGEST_SHEBANG = 256
 _PROGRAM_SIGNATURES = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux's and macOS's
-_REFUSED_WRITE = r"(?i)read-only file system|permission denied|not permitted"
 _WHERE_SCRIPTS_WRITE = (
     "[A script can write only in the working folder. The user can add a path to the setting "
     "confine.writable.]"
@@ -42336,7 +42428,7 @@ def _run_for_model(command: Command, name: str) -> str:
     status = f"Exit code: {code}" if code else ""
     remarks = [status, *command.walls_met("", output), warning]
     failed_in_sandbox = command.policy and code
-    if failed_in_sandbox and re.search(_REFUSED_WRITE, output):
+    if failed_in_sandbox and re.search(FILE_SYMPTOMS, output):
         remarks.append(_WHERE_SCRIPTS_WRITE)
     if not any(remarks):
         return output
@@ -42463,8 +42555,9 @@ def _search_with_provider(query: str, scope: RunScope) -> str:
     text = ""
     sources: list[tuple[str, str]] = []
     for _ in range(_MOST_SEARCH_PAUSES):
+        request = Request(_SEARCH_BRIEF, messages, web_search=True)
         with scope.muted():
-            reply = ask_model(Request(_SEARCH_BRIEF, messages, web_search=True), scope)
+            reply = ask_of(scope.model, request, scope)
         text += text_of(reply.content)
         sources.extend(reply.sources)
         if reply.stop == "refusal":
@@ -42713,7 +42806,6 @@ BUILT_IN_TOOLS: dict[str, Tool] = {made.name: made for made in (*CLASSIC_TOOLS, 
 Seconds = Annotated[float, {"minimum": 0}]
 _LONGEST_WAIT_SECONDS = 3600
 _LEAST_MILLISECONDS = 5000  # a smaller `timeout` is taken as seconds
-_FILE_SYMPTOMS = r"(?i)read-only file system|permission denied|not permitted|resource busy|EROFS"
 _TMP_SYMPTOMS = r"(?i)/tmp/[^/\s]+: permission denied|permission denied.*'/tmp/[^/\s]+'"
 _NETWORK_SYMPTOMS = (
     r"(?i)unreachable|name resolution|could not resolve|connection refused|(failed to|n't) connect"
@@ -42851,7 +42943,7 @@ def _sandbox_remarks(
         return {}
     if access == "read":
         remark = "[With read_only, the sandbox allows no writing, and reaches no server.]"
-        return {_NETWORK_SYMPTOMS: remark, _FILE_SYMPTOMS: remark}
+        return {_NETWORK_SYMPTOMS: remark, FILE_SYMPTOMS: remark}
 
     def way_out(option: str) -> str:
         way = f"set {option} and give a reason" if may_ask else "tell the user"
@@ -42870,7 +42962,7 @@ def _sandbox_remarks(
         remarks[_NETWORK_SYMPTOMS] = f"[{offline}]"
         if workspace.mechanism != "bubblewrap" and not workspace.network.has_servers:
             cause += f" {offline}"  # there, a refused socket gives the same error as a file
-    remarks[_FILE_SYMPTOMS] = f"[{cause}]"
+    remarks[FILE_SYMPTOMS] = f"[{cause}]"
     return remarks
 
 
@@ -43708,7 +43800,7 @@ def summarize(
         scope.budget.check()
         request = Request(brief, [Message("user", [text_block(text)])])
         with scope.muted():
-            reply = ask_model(request, scope)
+            reply = ask_of(scope.model, request, scope)
         written = text_of(reply.content).strip()
         if reply.stop == "refusal" or not written:
             raise ModelError("The model wrote no summary.")
@@ -44694,12 +44786,12 @@ class CallPipeline:
                 continue
             fault = call.refusal
             call = _with_arguments(call, tool, changed)
-            is_repaired = fault and not call.refusal
-            if not is_repaired or call.arguments == changed:
-                continue
-            # The check has converted the arguments, so the hooks so far saw other spellings.
-            # The repair holds only if they let these pass too.
-            if not self._leave_unchanged(hooks[: index + 1], call):
+            was_repaired = fault and not call.refusal
+            was_converted = call.arguments != changed
+            # If the check has converted the arguments, the hooks so far saw other spellings.
+            # A repair then holds only if they let these pass too.
+            seen_by = hooks[: index + 1]
+            if was_repaired and was_converted and not self._leave_unchanged(seen_by, call):
                 return call._replace(refusal=fault)
         return call
 
@@ -44737,6 +44829,8 @@ class CallPipeline:
             value = work()
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 value = await_in_run(value, self._scope)
+            if isinstance(value, Generator):  # its code runs only now
+                value = list(value)
         except ToolError as error:
             return failed_outcome(error)
         except Exception as error:
@@ -45551,7 +45645,7 @@ class CallRunner:
             self._hold(outcome.error.held(call.block))
             self._finish(call, None, "paused")
             return
-        with set_for_now(CALL_IN_PROGRESS, call.id):  # a generator's code runs only now
+        with set_for_now(CALL_IN_PROGRESS, call.id):  # a lazy iterator runs only now
             content, error = self._content_of(outcome, self._limit_for(call))
         if isinstance(error, Unconfirmed):
             self.unconfirmed = str(error)
@@ -45670,8 +45764,6 @@ def _drained(waiting: collections.deque[PreparedCall]) -> Iterator[PreparedCall]
 # What every kind of run tells its listeners, and leaves on its error.
 
 
-_CACHE_TTL_FORM = r"([0-9]{1,6})([smh])"  # such as "5m" or "1h"
-_CACHE_TTL_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 _USUAL_CACHE_SECONDS = 300
 
 
@@ -45679,7 +45771,7 @@ def announce_run(scope: RunScope, prompt: str) -> None:
     """Send the `run_start` event."""
     meta = {
         "model": scope.model.name,
-        "cache_ttl": _cache_seconds(scope.config),
+        "cache_ttl": int(scope.config.duration("claude.cache.ttl") or _USUAL_CACHE_SECONDS),
         "parent_run_id": scope.parent.run_id if scope.parent else "",
         "parent_tool_use_id": scope.parent_call,
     }
@@ -45708,15 +45800,6 @@ def note_run_on(error: ZsmithError, scope: RunScope, answer: str) -> None:
     error.text = answer
     error.usage = total.usage
     error.cost = total.cost
-
-
-def _cache_seconds(config: Config) -> int:
-    """Say how long a cached prompt lives: as `claude.cache.ttl` asks, or the usual five minutes."""
-    ttl = re.fullmatch(_CACHE_TTL_FORM, config.text("claude.cache.ttl").lower())
-    if not ttl:
-        return _USUAL_CACHE_SECONDS
-    amount, unit = ttl.groups()
-    return int(amount) * _CACHE_TTL_UNIT_SECONDS[unit]
 
 
 # ======================================== agent/loop.py
@@ -45983,7 +46066,10 @@ class Run:
         if ending.returned is not None:
             self._answer.text = ending.returned
             ending.returned = None
-            return None if self._goes_on_with_steering() else "end_turn"
+            if not self._goes_on_with_steering():
+                return "end_turn"
+            ending.output = None  # the user has asked for something else
+            return None
         if stop == "pause":  # the model has more to say
             return None
         if has_calls and self._answer.cut_replies < _MOST_CUT_REPLIES:
@@ -47739,7 +47825,7 @@ class Extraction:
         lessons = self._plan.lessons
         shown = [message.content for message in lessons.messages]
         runs_users_code = definition.hooks or not isinstance(definition.system_prompt, str)
-        code = script_digest() if runs_users_code else False  # as stored digests have it
+        code = script_digest() if runs_users_code else ""
         facts = ascii([self._plan.fields, shown, lessons.date_order, code])
         return setup_digest(self._conversation, with_limits=False, sources=text_digest(facts))
 
@@ -48597,6 +48683,7 @@ _BATCH_RESULT_FIELDS = (
     "text",
     "stop_reason",
     "error",
+    "doubts",
     "usage",
     "calls",
     "digest",
@@ -49616,9 +49703,6 @@ class Agent(AgentBuilder):
     def __getstate__(self) -> dict[str, Any]:
         """Give what is pickled. The conversation leaves out its history, keys and listeners."""
         return dict(self.__dict__)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
 
     def close(self, *, wait: bool = False) -> None:
         """Let go of connections, processes and the session. The agent can still be used.

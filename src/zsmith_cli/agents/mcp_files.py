@@ -76,6 +76,9 @@ def _connect(agent: Agent, name: str, entry: dict[str, Any]) -> None:
         raise ConfigError('zsmith reads no "envFile". Put its variables under "env".')
     if isinstance(entry.get("args"), str):
         raise ConfigError('Its "args" must be a list, such as ["-y", "a-server"].')
+    for field in ("env", "headers"):
+        if not isinstance(entry.get(field) or {}, dict):
+            raise ConfigError(f'Its "{field}" must be an object, such as {{"NAME": "value"}}.')
     if urls:
         server = urls[0]
     else:

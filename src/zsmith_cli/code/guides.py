@@ -24,6 +24,7 @@ from zsmith import (
     working_tree,
 )
 
+from .attachments import TRAILING_PUNCTUATION
 from .routine import SECRET_NAME
 
 GUIDE_BYTES = 32 * 1024
@@ -35,7 +36,6 @@ CODE = (
     r"|`[^`\n]+`"  # or inline code
 )
 MENTION = r"(?<![^\s(])@((?:\\ |[^\s`\0])+)"  # such as @docs/style.md, but no e-mail address
-TRAILING_PUNCTUATION = ".,;:!?)"
 
 
 class Guide(NamedTuple):

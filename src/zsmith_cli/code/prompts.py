@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shlex
@@ -45,6 +44,8 @@ LONGEST_SUMMARY = 60
 DEEPEST_FOLDER = 3
 
 COMMAND_LINE = r"(?<!\S)!`(?P<line>[^`\n]+)`"  # such as !`git status`
+# Quotes count only around whole words, so that an apostrophe opens no quotation.
+TYPED_WORD = r"""(?s)(["'])(?P<quoted>.*?)\1(?!\S)|(?P<bare>\S+)"""
 ARGUMENT = (
     r"\$ARGUMENTS\[(?P<index>\d)\]"  # $ARGUMENTS[0]
     r"|(?P<all>\$ARGUMENTS)\b"
@@ -196,9 +197,7 @@ class _Arguments:
 
     def __init__(self, text: str, template: str) -> None:
         self._text = text
-        self._words = text.split()
-        with contextlib.suppress(ValueError):  # an apostrophe opens no quotation
-            self._words = shlex.split(text.replace("\\", "\\\\"))
+        self._words = [word["bare"] or word["quoted"] for word in re.finditer(TYPED_WORD, text)]
         places = [found["place"] for found in re.finditer(ARGUMENT, template)]
         self._first_place = 0 if "0" in places else 1
         self._unused = set(range(len(self._words)))

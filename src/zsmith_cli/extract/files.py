@@ -86,7 +86,7 @@ class TableFile:
 
     def _delimited(self, lines: Iterator[str]) -> Iterator[Json]:
         first = next(lines, "")
-        self.delimiter = delimiter_of(first)  # a spreadsheet may have saved it with another
+        self.delimiter = self._delimiter_in(first)
         all_lines = itertools.chain([first], lines)
         rows = (cells for _, cells in delimited_rows(all_lines, self.delimiter))
         for heading in next(rows, []):
@@ -103,6 +103,14 @@ class TableFile:
                 self._add_column("")
             self._note_date_orders(cells)
             yield dict(zip(self.columns, cells))
+
+    def _delimiter_in(self, first_line: str) -> str:
+        """Find the delimiter beside the heading `source`. A spreadsheet may have changed it."""
+        for delimiter in (self.delimiter, *",;\t|"):
+            headings = [heading.strip('" \n') for heading in first_line.split(delimiter)]
+            if SOURCE in headings:
+                return delimiter
+        return delimiter_of(first_line)
 
     def _add_column(self, heading: str) -> None:
         if heading and heading not in self.columns:

@@ -8,14 +8,16 @@ import time
 
 from zsmith import ConfigError, Json
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+TIME_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 LOOP_WORDS = (
     r"(?s)(?:every +)?"
     r"(?:(?P<interval>\d{1,6}[smhd])(?: +|$))?"
     r"(?:for +(?P<lasting>\d{1,6}[smhd])(?: +|$))?"
     r"(?P<prompt>.*)"
 )
-MISSPELLED_TIME = r"(every +|for +)?\d[\d.]*([smhd]|sec|min|hr|hour|day)(\d\w*|s|onds?|utes?)?( |$)"
+MISSPELLED_TIME = (
+    r"(?i)(every +|for +)?\d[\d.]* ?([smhd]|sec|min|hr|hour|day)(\d\w*|s|onds?|utes?)?( |$)"
+)
 # The seconds between two turns of a loop.
 SHORTEST = 30
 USUAL = 600
@@ -38,7 +40,7 @@ def loop_in(words: str) -> Json:
 
 def _seconds(duration: str) -> int:
     """Convert a duration such as `5m`."""
-    return int(duration[:-1]) * UNITS[duration[-1]]
+    return int(duration[:-1]) * TIME_UNITS[duration[-1]]
 
 
 def new_loop(prompt: str, interval: float, lasting: float = 0) -> Json:

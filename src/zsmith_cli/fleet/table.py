@@ -7,12 +7,12 @@ import time
 from zsmith import Json, one_line
 
 from ..terminal.columns import aligned
+from .loops import TIME_UNITS
 
 APPROVAL = "needs approval"
 FAILED = "turn failed"
 WORKTREE_HEADINGS = ("BRANCH", "CHANGES")  # shown only if a session has one
 HEADINGS = ("ID", "STATE", "HARNESS", "IDLE", *WORKTREE_HEADINGS, "TITLE")
-TIME_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 LONGEST_TITLE = 120
 
 

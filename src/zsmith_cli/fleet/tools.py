@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, TypedDict
 
-from zsmith import EditFileTool, Json, Tool, current_scope, is_inside, one_line, tool, working_tree
+from zsmith import Json, Tool, current_scope, is_inside, one_line, tool, working_tree
 
 from ..agents.options import MODES
 from ..code.coder import Coder
@@ -56,7 +56,7 @@ class FleetTools:
         for name in (*SAFE.split(), *RISKY.split()):
             is_safe = name in SAFE.split()
             made = tool(getattr(self, name), name=f"agentd_{name}", safe=is_safe, parallel=is_safe)
-            vars(made)["aliases"] = {"from": "start", **EditFileTool.aliases}
+            vars(made)["aliases"] = {"from": "start", **self._coder.editor.aliases}
             if name.endswith(REACHING):
                 vars(made)["risk"] = self._reach
             yield made

@@ -70,8 +70,8 @@ conflicts=$({GIT} diff --name-only --diff-filter=U)
 echo "${{conflicts:+There are conflicts in $conflicts.}} Nothing was merged." >&2
 echo "To do it by hand, run: git merge $1" >&2
 exit 1"""
-# The files that the branch $1 has and HEAD has not.
-ADDED_NAMES = f'{DIFF} -z --name-only --no-renames --diff-filter=A HEAD "$1" --'
+# The files that the branch $1 has added since it left HEAD.
+ADDED_NAMES = f'{DIFF} -z --name-only --no-renames --diff-filter=A "HEAD...$1" --'
 IGNORED_NAMES = f"{GIT} ls-files -z --others --ignored --exclude-standard --directory"
 # Prints something if removing the worktree of the branch $1, which began at $2, would lose work.
 UNMERGED = f"""base=$2; {NESTED_REPOSITORIES}

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator, Sequence
 
 from zsmith import (
-    CONSOLE_USER,
     Approval,
     ConsoleUser,
     is_terminal,
@@ -146,4 +145,4 @@ class Progress(ConsoleUser):
         with self._lock, contextlib.redirect_stderr(self._stderr):
             if self._screen:
                 self._screen.show([])
-            return CONSOLE_USER.approve(request)
+            return super().approve(request)

@@ -54,11 +54,7 @@ def _possible_names(text: str, folder: str) -> Iterator[str]:
     """Yield what looks like a file's name in a text, the quoted ones first."""
     relative = text.replace(folder + os.sep, "")
     for pattern in (QUOTED_NAME, BARE_NAME):
-        seen = set()
-        for name in re.findall(pattern, relative):
-            if name not in seen:
-                seen.add(name)
-                yield name
+        yield from dict.fromkeys(re.findall(pattern, relative))  # each once
 
 
 def _first_lines(path: str, config: Config) -> str:

@@ -11,7 +11,6 @@ from zsmith import (
     Agent,
     Config,
     ConfigError,
-    Event,
     Tools,
     counted,
     find_libllama,
@@ -44,11 +43,11 @@ def self_check(model: Path, settings: Mapping[str, object]) -> str:
         "tools.permissions.calculator": "allow",
     }
     agent = Agent(tools=[Tools.CALCULATOR], config=given, max_iterations=4, temperature=0)
-    events: list[Event] = []
-    agent.with_system_prompt("You are a helpful assistant.").with_listener(events.append)
+    agent.with_system_prompt("You are a helpful assistant.")
     with showing_progress(ACTIVITY):
-        answer = agent.run(QUESTION).text
-    calls = [event for event in events if event.kind == "tool_start"]
+        result = agent.run(QUESTION)
+    calls = result.calls
+    answer = result.text
     if calls and ANSWER in re.sub(r"[,\s]", "", answer):
         return ""
     made = counted(len(calls), "tool call")

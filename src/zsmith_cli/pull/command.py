@@ -85,6 +85,7 @@ def default_model(settings: dict[str, object]) -> Path | None:
 def repository_and_file(source: str) -> tuple[str, str]:
     """Split OWNER/NAME:FILE, or a file's URL on Hugging Face, into the repository and the file."""
     source = re.sub(r"^(https://)?(huggingface|hf)\.co/", "", source)
+    source = re.sub(r"\?.*|/tree/main/?$", "", source)  # as in a copied link
     source = re.sub(r"/(blob|resolve)/main/", ":", source)
     name, _, wanted = source.partition(":")
     return name, wanted

@@ -93,10 +93,7 @@ def routes(backend: Backend) -> Routes:
         send_result(exchange, answer(backend, exchange, prompt))
 
     def resume(exchange: Exchange) -> None:
-        decisions = exchange.json()
-        if not isinstance(decisions, dict):
-            raise Refusal(400, 'Send the decisions as JSON, such as {"call_1": true}.')
-        send_result(exchange, answer(backend, exchange, decisions))
+        send_result(exchange, answer(backend, exchange, exchange.json()))
 
     def ping(exchange: Exchange) -> None:
         exchange.answer({"status": "Healthy", "time_of_last_update": started})

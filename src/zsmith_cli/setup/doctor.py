@@ -55,8 +55,8 @@ from .trials import sandbox_trial, tool_call_trial
 PROBLEM = "problem: "
 PLAIN_VALUE = r"true|false|[\d.]{0,9}"  # which can be no secret
 URL_SECRETS = r"""(?x)
-      (?<=://) [^/@]* (?=@)   # the user and the password
-    | (?<=\?) .+              # the query
+      (?: (?<=://) | ^(?!.*://) ) .* (?=@)   # the user and the password, which may hold any sign
+    | (?<=\?) .+                             # the query
 """
 
 
@@ -224,8 +224,7 @@ def proxies(_config: Config) -> Iterator[str]:
     kinds = "http", "https", "all", "no"
     found = {kind: url for kind, url in getproxies().items() if kind in kinds}
     for kind, url in sorted(found.items()):
-        without_login = re.sub(r"[^/]*@", "...@", url)
-        yield f"{kind}: {without_login}"
+        yield f"{kind}: {re.sub(URL_SECRETS, '...', url)}"
     if not found:
         yield "none"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
 import shlex
 import shutil
@@ -43,8 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     path = options.path
     name = checked_agent_name(os.path.basename(path).removesuffix(".py"))
-    if os.path.basename(path) == "zsmith.py":
-        raise ConfigError("A script named zsmith.py would import itself. Choose another name.")
+    if path.endswith(".py") and name.isidentifier() and _is_a_module(name):
+        raise ConfigError(f"{name}.py would hide the module {name}. Choose another name.")
     library = os.path.join(os.path.dirname(path), "zsmith.py")
     interpreter = USUAL_INTERPRETER if os.path.exists(library) else _interpreter_with_zsmith()
     script = SCRIPT.format(name=name, interpreter=interpreter or USUAL_INTERPRETER)
@@ -59,6 +60,14 @@ def main(options: argparse.Namespace) -> int:
     command = shlex.quote(os.path.join(".", path))
     CONSOLE.answer(f"Wrote {path}. Try:\n  {command} 'Count the words in: one two three'")
     return 0
+
+
+def _is_a_module(name: str) -> bool:
+    """Say whether a script of this name would be imported in the place of a module."""
+    if name == "test":  # Python's own tests, which nothing imports
+        return False
+    found = importlib.util.find_spec(name)
+    return bool(found and found.has_location)
 
 
 def _interpreter_with_zsmith() -> str:

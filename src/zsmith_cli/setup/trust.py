@@ -19,7 +19,6 @@ from zsmith import (
     doubtful_entries,
     home_path,
     is_terminal,
-    is_trusted,
     lies_in,
     may_read_from,
     names_in,
@@ -105,6 +104,6 @@ def _settings_in(folder: str) -> Iterator[tuple[str, EntryReader]]:
 def _stop_trusting(folder: str) -> None:
     """Take a folder off the trusted list. Raises ConfigError if another there still covers it."""
     _change(KEY, lambda entries: _without(folder, entries))
-    if is_trusted(folder, _listed(KEY)):
+    if lies_in(folder, _listed(KEY)):
         raise ConfigError(f"{folder} lies in another trusted folder. See `zsmith trust --list`.")
     CONSOLE.answer(f"{folder} is no longer trusted.")

@@ -91,3 +91,9 @@ def test_after_piped_input_questions_go_to_the_terminal(chat):
 
 def test_help_is_also_a_word():
     assert command("help", "run").stdout == command("run", "--help").stdout != ""
+
+
+def test_a_server_whose_env_is_a_list_costs_only_its_tools(chat, home):
+    write(home / "mcp.json", '{"mcpServers": {"a": {"command": "true", "env": ["A=1"]}}}')
+    done = command("run", "hi", env=chat.will("Hello.").environment())
+    assert done.stdout == "Hello.\n" and '"env" must be an object' in done.stderr

@@ -306,3 +306,8 @@ def test_the_zeros_come_back_in_a_corrected_row_too(extract, work):
     edit(work / "t.csv", "00873,1.50", "873,2.5")
     extract()
     assert "in/a.txt,00873,2.5," in lines_of(work / "t.csv")
+
+
+def test_a_heading_may_hold_another_delimiter(work):
+    table = TableFile(str(write(work / "t.csv", "source,Price; net|x\na,5\n")), Config())
+    assert list(table.read()) == [{"source": "a", "Price; net|x": "5"}]

@@ -156,6 +156,8 @@ def test_loop_words():
         "2d Look",
         "5m",
         "5min Look",
+        "every 5 minutes Look",
+        "5M Look",
         "1h30m Look",
         "1.5h Look",
         "5m for 2hours Look",
@@ -275,3 +277,11 @@ def test_a_merge_that_would_lose_something_is_refused(fleet, repository, work, l
     fleet.logged(name, "42done"), fleet("stop", name)
     assert "unmerged work" in fleet("rm", name, ok=False) and said in fleet("merge", name, ok=False)
     assert (work / "local.cfg").read_text() == "mine" and (work / "a.txt").read_text() == "one\n"
+
+
+def test_a_file_that_only_the_user_has_stopped_tracking_hinders_no_merge(fleet, repository, work):
+    name = fleet("new", "--harness", "shell", "--worktree", "touch new; echo $((40 + 2))done")
+    fleet.logged(name, "42done"), fleet("stop", name)
+    execute("sh", "-c", "echo a.txt >.gitignore; git rm --cached a.txt; git add .; git commit -m x")
+    fleet("merge", name)
+    assert (work / "new").exists() and (work / "a.txt").read_text() == "one\n"

@@ -10,7 +10,7 @@ from support.shims import shim
 from support.terminal import Terminal
 from support.toys import TEMPLATES, toy_model, vocabulary
 from zsmith_cli.pull import convert
-from zsmith_cli.pull.command import choose_gguf
+from zsmith_cli.pull.command import choose_gguf, repository_and_file
 
 MODEL = b"GGUF" + bytes(range(256)) * 400
 
@@ -227,3 +227,8 @@ def test_an_exact_quantization_wins_over_longer_names():
     files = {name: name for name in ("m-Q6_K.gguf", "m-Q6_K_XL.gguf", "m-F16.gguf", "m-BF16.gguf")}
     assert choose_gguf("m", files, "Q6_K") == ["m-Q6_K.gguf"]
     assert choose_gguf("m", files, "F16") == ["m-F16.gguf"]
+
+
+def test_a_copied_link_names_its_repository_and_file():
+    assert repository_and_file("hf.co/a/b/resolve/main/m.gguf?download=true") == ("a/b", "m.gguf")
+    assert repository_and_file("hf.co/a/b/tree/main") == ("a/b", "")
