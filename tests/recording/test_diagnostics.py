@@ -115,4 +115,4 @@ def test_a_run_that_has_ended_well_without_a_turn_is_complete(home):
     assert result.output == {"who": "Bob"}
     (path,) = home.glob("zsmith/recordings/*")
     found = [each.grade for each in RunDiagnostics.diagnose(path) if each.rule == "incomplete"]
-    assert found == ["pass"]
+    assert found == ["PASS"]
