@@ -109,3 +109,11 @@ def test_the_corrections_of_a_failed_typed_run_are_withdrawn(ending):
         "bad",
         "Hello?",
     ]
+
+
+@pytest.mark.parametrize(
+    "prose",
+    ["According to [1], they are 2 and 3.", "It failed: scores[0] is gone.", "I got [] back"],
+)
+def test_brackets_within_a_sentence_are_no_answer(prose):
+    assert scripted(prose, "These:\n[2, 3]")[0].run("hi", output_type=list[int]).output == [2, 3]

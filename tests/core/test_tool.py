@@ -446,3 +446,15 @@ def test_text_after_the_arguments_stays_in_the_description():
         """
 
     assert tool(delete)._spec.description == "Delete.\n\nwarning: this cannot be undone."
+
+
+@dataclass
+class Labelled(Sheaf[str], Generic[Element]):
+    extra: Element
+
+
+def test_a_base_and_its_subclass_may_use_one_type_variable():
+    def add(value: Labelled[int]): ...
+
+    made = bound(tool(add), {"value": {"items": [1], "extra": "2"}})
+    assert made.keywords == {"value": Labelled(["1"], 2)}

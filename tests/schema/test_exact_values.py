@@ -63,3 +63,11 @@ def test_a_numbers_last_zeros_stay_where_they_matter():
 
 def test_a_nullable_value_may_be_null():
     assert conform(None, {"type": "string", "nullable": True}) is None
+
+
+def test_a_bound_holds_however_it_is_spelt():
+    schema = '{"type": "object", "properties": {"x": {"type": "number", "maximum": 99.90}}}'
+    made = tool(lambda x: "ran", name="f", description="d", schema=schema, safe=True)
+    agent, model = scripted(call("f", x=5000), "Over.", tools=[made])
+    agent.run("go")
+    assert results(model)[0]["is_error"]

@@ -13,6 +13,7 @@ from .text import well_formed
 Json = dict[str, Any]
 
 MAX_JSON_DEPTH = 100
+EXACT_FLOAT_DIGITS = 15
 
 
 def _reject_constant(name: str) -> NoReturn:
@@ -20,12 +21,12 @@ def _reject_constant(name: str) -> NoReturn:
 
 
 class LongNumber(float):
-    """A JSON number whose `digits` a float does not give back: too many, or as in 3.10."""
+    """A JSON number whose `digits` a float does not give back."""
 
     digits = ""
 
 
-def _finite_float(digits: str) -> float:
+def _spelt_float(digits: str) -> float:
     number = float(digits)
     if not math.isfinite(number):
         _reject_constant(digits[:20])
@@ -36,9 +37,17 @@ def _finite_float(digits: str) -> float:
     return long_number
 
 
+def _finite_float(digits: str) -> float:
+    number = _spelt_float(digits)
+    return number if len(digits) > EXACT_FLOAT_DIGITS else float(number)
+
+
 # Not strict: models put raw line breaks inside strings.
 _JSON_READER = json.JSONDecoder(
     strict=False, parse_constant=_reject_constant, parse_float=_finite_float
+)
+_SPELT_JSON_READER = json.JSONDecoder(
+    strict=False, parse_constant=_reject_constant, parse_float=_spelt_float
 )
 
 
@@ -60,10 +69,14 @@ _JSON_WRITER = json.JSONEncoder(
 )
 
 
-def parse_json(text: str) -> Any:
-    """Parse JSON that can be written again. Any fault is a ValueError."""
+def parse_json(text: str, keeps_spelling: bool = False) -> Any:
+    """Parse JSON that can be written again. Any fault is a ValueError.
+
+    `keeps_spelling` is for what a model writes, whose 3.10 may be meant as a text.
+    """
+    reader = _SPELT_JSON_READER if keeps_spelling else _JSON_READER
     try:
-        value = _JSON_READER.decode(text)
+        value = reader.decode(text)
         may_be_deep = text.count("[") + text.count("{") > MAX_JSON_DEPTH
         if not may_be_deep or _json_depth(value) <= MAX_JSON_DEPTH:
             return value

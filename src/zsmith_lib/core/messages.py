@@ -175,7 +175,7 @@ def call_block(call_id: object, name: object, arguments: Any) -> Json:
 def _arguments_object(arguments: Any) -> Json:
     for _ in range(2):  # some servers encode the arguments twice
         if isinstance(arguments, str):
-            arguments = parse_json(arguments) if arguments.strip() else None
+            arguments = parse_json(arguments, keeps_spelling=True) if arguments.strip() else None
     if arguments is None:
         return {}
     if not isinstance(arguments, dict):

@@ -8,7 +8,14 @@ import operator
 import re
 from typing import Any
 
-from ..base.jsondata import Json, LongNumber, dump_json, parse_json, well_formed_json
+from ..base.jsondata import (
+    EXACT_FLOAT_DIGITS,
+    Json,
+    LongNumber,
+    dump_json,
+    parse_json,
+    well_formed_json,
+)
 from ..base.text import one_line
 
 _JSON_TYPES = {
@@ -34,7 +41,6 @@ _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
     dict: ("Properties", "fields"),
 }
 _MAX_REFERENCE_HOPS = 32  # references may form a loop
-_EXACT_FLOAT_DIGITS = 15
 _MULTIPLE_OF_TOLERANCE = 1e-9
 _NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"  # the "+" of "+7" and the zeros of "-007", around any minus
 
@@ -245,7 +251,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_too_long_for_a_float(value: Any) -> bool:
-    return isinstance(value, LongNumber) and len(value.digits) > _EXACT_FLOAT_DIGITS
+    return isinstance(value, LongNumber) and len(value.digits) > EXACT_FLOAT_DIGITS
 
 
 def _as_written(number: float) -> str:
@@ -273,7 +279,7 @@ def _check_bounds(value: Any, schema: Json, path: str) -> None:
     if _is_number(value):
         for keyword, holds, words in _NUMBER_BOUNDS:
             limit = schema.get(keyword)
-            if type(limit) in (int, float) and not holds(value, schema[keyword]):
+            if _is_number(limit) and not holds(value, schema[keyword]):
                 raise Mismatch(path, f"must be {words} {limit}, got {value}")
     elif type(value) in _SIZE_BOUNDS:
         suffix, unit = _SIZE_BOUNDS[type(value)]
@@ -306,7 +312,7 @@ def _check_schema_pattern(text: str, pattern: Any, path: str) -> None:
 
 
 def _check_multiple_of(number: float, step: Any, path: str) -> None:
-    if type(step) not in (int, float) or step == 0:
+    if not _is_number(step) or step == 0:
         return
     # For a float, the distance to the nearest multiple: 0.3 % 0.1 is almost 0.1.
     rest = number % step if type(step) is int else math.remainder(number, step)

@@ -55,6 +55,7 @@ def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]
         pattern = _NUMPY_DOC_ENTRY
         del lines[0]
     described = {}
+    margin = 0  # of the last entry
     while lines:
         if not lines[0].strip():
             del lines[0]
@@ -63,11 +64,12 @@ def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]
         if not entry:
             break
         name, opening = entry.groups()
-        is_unindented = pattern == _GOOGLE_DOC_ENTRY and not indent_of(lines[0])
-        is_other_text = name not in names and (name[0].isupper() or is_unindented)
+        is_outdented = indent_of(lines[0]) < margin
+        is_other_text = name not in names and (name[0].isupper() or is_outdented)
         if is_other_text:
             break
         line = lines.pop(0)
+        margin = indent_of(line)
         described[name] = _take_description(opening.strip(), line, lines)
     return described
 

@@ -9,6 +9,7 @@ from ..base.jsondata import parse_json, well_formed_json
 from .conform import Mismatch
 
 _JSON_CODE_FENCE = r"(?s)```(?:json)?\s*(.*?)```"
+_NAMED_FIELD = r'"\s*:'
 
 
 def json_in(text: str) -> Any:
@@ -16,7 +17,7 @@ def json_in(text: str) -> Any:
     problem = ""
     for candidate in _json_candidates(text):
         try:
-            return well_formed_json(parse_json(candidate.strip()))
+            return well_formed_json(parse_json(candidate.strip(), keeps_spelling=True))
         except ValueError as error:
             problem = problem or str(error)
     raise Mismatch("", f"it is not valid JSON ({problem})")
@@ -33,5 +34,14 @@ def _json_candidates(text: str) -> list[str]:
         if opening in text:
             spans.append((text.find(opening), text.rfind(closing)))
     for start, end in sorted(spans):
-        candidates.append(text[start : end + 1])
+        inside = text[start : end + 1]
+        if re.search(_NAMED_FIELD, inside) or _stands_apart(text[:start], text[end + 1 :]):
+            candidates.append(inside)
     return candidates
+
+
+def _stands_apart(before: str, after: str) -> bool:
+    """Say whether brackets are no part of a sentence, as those in "See [1] for more" are."""
+    line_before = before.rpartition("\n")[2].strip(" `*")
+    line_after = after.partition("\n")[0].strip(" `*.\r")
+    return line_before[-1:] in ("", ":") and not line_after

@@ -85,7 +85,7 @@ class ShapeReader:
         for member in members:
             declared_in = member.owner or owner
             try:
-                shape = self.read(member.hint, declared_in)
+                shape = self._read_member(member, owner)
             except ConfigError as error:
                 raise ConfigError(f"{member.name}: {error}") from None
             if hasattr(member.default, "get_default"):  # Pydantic's Field(...)
@@ -247,7 +247,6 @@ class ShapeReader:
         reference = {"$ref": "#/$defs/" + cls.__name__}
         if cls not in self._records:
             self._records[cls] = None
-            self._bind_inherited_arguments(cls)
             fields = self.members(self._fields(cls), cls)
             self._records[cls] = Shape(
                 fields.schema, lambda value: cls(**fields.build(value)), cls.__name__
@@ -261,12 +260,19 @@ class ShapeReader:
         self._root["$defs"][cls.__name__] = shape.schema
         return Shape(reference, shape.build)
 
-    def _bind_inherited_arguments(self, cls: type) -> None:
-        """Note the type arguments of a class's bases, such as `User` in `Users(Page[User])`."""
-        for heir in cls.__mro__:
-            for base in vars(heir).get("__orig_bases__", ()):
-                given = self._arguments_of(typing.get_origin(base), typing.get_args(base), heir)
-                self._type_arguments = {**self._type_arguments, **given}
+    def _read_member(self, member: Member, owner: Any) -> Shape:
+        """Read a member's hint. An inherited one has the type arguments of its own class."""
+        declared_in = member.owner or owner
+        outer = self._type_arguments
+        heir = owner
+        while isinstance(heir, type) and heir is not declared_in:
+            base = _base_towards(declared_in, heir)
+            parent = typing.get_origin(base) or base
+            self._type_arguments = self._arguments_of(parent, typing.get_args(base), heir)
+            heir = parent
+        shape = self.read(member.hint, declared_in)
+        self._type_arguments = outer
+        return shape
 
     def _fields(self, cls: Any) -> list[Member]:
         """Return a record class's fields, each with any description from the class's docstring."""
@@ -283,6 +289,14 @@ class ShapeReader:
             field._replace(description=field.description or described.get(field.name, ""))
             for field in fields
         ]
+
+
+def _base_towards(ancestor: type, heir: type) -> Any:
+    """Return the base through which a class inherits, as it is written: such as `Page[User]`."""
+    for base in vars(heir).get("__orig_bases__", heir.__bases__):
+        if ancestor in (typing.get_origin(base) or base).__mro__:
+            return base
+    return ancestor
 
 
 def _no_json_form(hint: Any) -> ConfigError:
