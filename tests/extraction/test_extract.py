@@ -300,3 +300,14 @@ def test_a_named_link_is_read_as_its_own_name_says(work):
     (work / "rows.jsonl").symlink_to(write(work / "blob", '{"text": "I am Ann"}\n'))
     [result] = scripted({"who": "Ann"})[0].extract("rows.jsonl", "who")
     assert result.row == {"text": "I am Ann"}
+
+
+def test_a_workbooks_rows_have_its_exact_values(work):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["text", "rounded", "day", "price", "share"])
+    book.active.append(["I am Ann", 2.5, datetime.date(1965, 3, 5), 1200.5, 0.07])
+    for column, code in zip("BCDE", ["0", "mmm-yy", '"$"#,##0.00', "0%"]):
+        book.active[f"{column}2"].number_format = code
+    book.save(work / "a.xlsx")
+    [result] = scripted({"who": "Ann"})[0].extract("a.xlsx", "who")
+    assert list(result.row.values()) == ["I am Ann", "2.5", "1965-03-05", "$1,200.50", "7%"]

@@ -232,6 +232,9 @@ def test_the_hold_judges_a_part_of_a_character():
             "2:30",
             "the pm at the end of its range may apply to it too",
         ),
+        ("decimal", "Paper 45.75, total 1,299", "1,299", ""),
+        ("decimal", "Now ~~$30~~ $20", "$30", "it is struck out"),
+        ("time", "Open 9:00-5:00 pm", "9:00", ""),
         ("time", "Open 9:30 am to 4 pm", "9:30", ""),
     ],
 )

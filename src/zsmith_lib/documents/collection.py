@@ -39,10 +39,10 @@ class DocumentCollection:
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
         real_paths = [os.path.realpath(absolute_path(path)) for path in paths]
         self.roots = list(dict.fromkeys(real_paths))  # each once
-        # A link's own name tells its file's format. The file's may be a mere digest.
+        # A link's name tells the format of a file that has no ending, as in a cache.
         self._given_paths: dict[str, str] = {}
         for given, real in zip(paths, real_paths):
-            if os.path.isfile(real):
+            if os.path.isfile(real) and not os.path.splitext(real)[1]:
                 self._given_paths[real] = absolute_path(given)
         if not self.roots:
             raise ConfigError('Name the documents, as in with_documents("~/Documents").')

@@ -22,7 +22,8 @@ from ..config.encodings import encoding_advice, stated_encoding
 from .readers.delimited import SAMPLED_CHARACTERS, delimited_rows, delimiter_of
 from .readers.formats import SIGNATURE_BYTES, Reading, document_bytes, is_packed, read_document
 from .sections import UnreadableDocument, joined_places
-from .tables import TOP_ROWS, column_headings, heading_rows
+from .sheets.numbers import written_number
+from .tables import TOP_ROWS, ShownValue, column_headings, heading_rows
 
 CSV_ENDINGS = (".csv", ".tsv")
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
@@ -231,10 +232,26 @@ def _under_headings(
     pairs = itertools.zip_longest(headings, cells, fillvalue="")
     for position, (heading, cell) in enumerate(pairs, 1):
         if heading:
-            values[heading] = str(cell)
+            values[heading] = _unrounded(cell)
         elif cell.strip():
-            values[f"column {position}"] = str(cell)
+            values[f"column {position}"] = _unrounded(cell)
     return values
+
+
+def _unrounded(cell: str) -> str:
+    """Return a cell's text, or its exact value where a workbook shows less than that."""
+    if not isinstance(cell, ShownValue):
+        return cell
+    if isinstance(cell.value, str):  # a date, as in ISO 8601
+        return cell.value
+    shown = written_number(str(cell))
+    if not shown:  # such as a time of day
+        return str(cell)
+    exact = cell.value * 100 if shown.unit == "%" else cell.value
+    digits = f"{exact:.15g}"
+    if float(digits) in (shown.with_point, shown.with_comma):
+        return str(cell)
+    return f"{digits} {shown.unit}".strip()
 
 
 def _folded_heading(heading: str) -> str:

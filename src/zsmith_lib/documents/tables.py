@@ -160,7 +160,9 @@ def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int])
     stands_over_digits = _has_digits(third)
     if filled_below > filled:
         lacks_only_its_corner = not row[0] and filled == len(following) - 1  # as pandas writes it
-        return is_apart or (stands_over_digits and not lacks_only_its_corner)
+        if lacks_only_its_corner:
+            return is_apart or any(map(is_amount, third))
+        return is_apart or stands_over_digits
     # The two rows are equally full, so every sign must point to the next one.
     if re.search(r"\d", "".join(following)):
         return False
@@ -177,7 +179,8 @@ def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
         return False
     # Under a heading that groups nothing, a second row of headings is empty or merged with it.
     has_gap = "" in following or any(map(operator.eq, row, following))
-    if not has_gap and not _has_digits(rows[index + 2]):
+    groups_all = all(row.count(heading) > 1 for heading in row)
+    if not (has_gap or groups_all or _has_digits(rows[index + 2])):
         return False
     for left in range(min(len(row), len(following)) - 1):
         right = left + 1

@@ -228,6 +228,9 @@ class AnswerCheck:
                 is_misreading = True
             elif _lacks_its_sign(field, written, read.value):
                 doubt = "the model wrote it without a minus"
+        if not doubt and source.before(span).count("~~") % 2:
+            doubt = "it is struck out"
+            is_misreading = True
         if not doubt and (word := source.unsure_word_in(span)):
             doubt = f'"{word}" is unclear in the scan'
         evidence = FieldEvidence(source.at(span), source.place_of(span), doubt=doubt)

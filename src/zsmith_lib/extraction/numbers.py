@@ -19,7 +19,8 @@ NUMBER_IN_A_SOURCE = (
 )
 # 12.50 or 1.234,50, but not a time such as "12.30 Uhr"
 _AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
-_DAY_OR_TIME = r"\d\d?\.\d\d"  # 15.03 or 10.30 are amounts only beside a currency
+# 10.30 or 15.03, which are surely amounts only beside a currency
+_DAY_OR_TIME = r"([01]?\d|2[0-4])\.[0-5]\d|([0-2]?\d|3[01])\.(0[1-9]|1[0-2])"
 _LEADING_ZEROS = r"^0+(?=\d)"
 
 # These match the text just before or just after a number's digits.
@@ -39,7 +40,7 @@ _POWERS_OF_TEN = {
 }
 # 12k, 12e3, 12 lakh, 12 MM, 12 1/2, 12万 or 12½
 _UNCLEAR_SCALE = (
-    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|bio|billionen|trillion|lakhs?|crores?))"
+    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|bio(?!-)|billionen|trillion|lakhs?|crores?))"
     r"| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
     r"| ?[万億亿千¼-¾⅐-⅞]"
 )

@@ -13,8 +13,8 @@ from .text import SourceText, TextSpan
 from .values import ReadValue
 
 _TIME_IN_A_SOURCE = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?"  # 14:30:00 or 2:30 pm
-# What follows the 2:30 of "2:30-4:00 pm".
-_RANGE_INTO_THE_AFTERNOON = r"(?i) ?(?:[-\u2013\u2014]|to|until) ?\d\d?(?:[:.]\d\d)? ?p\.?m\b"
+_BARE_TIME = r"(\d\d?)[:.]\d\d"  # without am or pm
+_END_IN_THE_AFTERNOON = r"(?i) ?(?:[-\u2013\u2014]|to|until) ?(\d\d?)(?:[:.]\d\d)? ?p\.?m\b"
 
 
 class QuoteReader:
@@ -42,10 +42,18 @@ class QuoteReader:
         if half := re.match(HALF_OF_THE_DAY, after):
             quote += half[0]
         read = read_time_of_day(quote)
-        names_no_half = not re.search(HALF_OF_THE_DAY, quote)
-        if names_no_half and not read.doubt and re.match(_RANGE_INTO_THE_AFTERNOON, after):
+        if not read.doubt and _may_be_pm(quote, after):
             return read._replace(doubt="the pm at the end of its range may apply to it too")
         return read
+
+
+def _may_be_pm(start: str, after: str) -> bool:
+    """Say whether a time may share the pm at the end of its range, as in "2:30-4:00 pm"."""
+    hour = re.fullmatch(_BARE_TIME, start.strip())
+    end = re.match(_END_IN_THE_AFTERNOON, after)
+    if not (hour and end):
+        return False
+    return 0 < int(hour[1]) <= int(end[1]) % 12
 
 
 def decisive_part(kind: str, quote: str) -> TextSpan | None:

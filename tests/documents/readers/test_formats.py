@@ -238,3 +238,18 @@ def test_a_stray_fence_hides_no_heading(code):
 )
 def test_a_page_loses_nothing_unsaid(html, text):
     assert document_text(html, "a.html") == text
+
+
+def test_a_pdfs_raised_digit_is_no_part_of_a_number_and_its_ticks_are_named(work):
+    engines.program("pdftotext")
+    canvas = pytest.importorskip("reportlab.pdfgen.canvas").Canvas(str(work / "a.pdf"))
+    line = canvas.beginText(50, 700)
+    line.textOut("The fee is $100")
+    line.setFont("Helvetica", 7)
+    line.setRise(5)
+    line.textOut("1")
+    canvas.drawText(line)
+    canvas.acroForm.checkbox(name="smoker", checked=True, x=50, y=600)
+    canvas.save()
+    text = document_text((work / "a.pdf").read_bytes(), "a.pdf")
+    assert "$100^1" in text and "any ticks in its form" in text

@@ -52,6 +52,7 @@ def test_a_file_as_people_save_it_gives_the_same_sums(work, text):
     [
         ("Shell,10\nTotal,99\nBP,20", "129", "Row 3 may be a total, and counts too."),
         ("A,10\nB,20\nAll,30", "60", "Row 4 may be a total, and counts too."),
+        ("A,10\nB,50\nAverage,30", "90", "Row 4 may be a total, and counts too."),
         ("A,10\nB,20\nTotal,30\nMean,15", "45", "The rows below the total in row 4 count too."),
         ("A,10\n\nCosts,\nA,100", "110", "Row 4 may start another table, whose rows count too."),
     ],
@@ -213,12 +214,16 @@ def test_a_table_that_is_unreadable_or_empty_says_so(work):
     "text",
     [
         ",city,address\nAnn,Leeds,12 High St\nBob,York,3 Low Rd\nCy,Hull,4 Elm St\n",
+        "Name,Name,Home,Home\nFirst,Last,City,Land\nA,B,C,D\nE,F,G,H\nI,J,K,L\n",
+        ",Plan,Actual\nRegion,EUR,EUR\nN,1,2\nS,3,4\nW,7,9\n",
+        "day,what,cost\n2026-01-01,Rent,100\n2026-01-02,Food,50\n2026-01-03,,150\n",
+        "month,sold,margin\nJan,100,10%\nFeb,200,20%\nMar,50,5%\nTotal Q1,350,17%\n",
         "name,tag,tag\nAnn,red,blue\nBob,red,green\nCy,x,y\n",
         "id,item,price\n1,Tea,3.50\n2,Rice,4.00\n3,Dim sum,9.00\n",
         "firm,orders,value\nAcme,1,100\nTotal Energies,1,250\nZed,4,50\n",
     ],
 )
-def test_no_row_of_data_is_taken_for_headings_or_a_total(work, text):
+def test_rows_of_data_are_told_from_headings_and_totals(work, text):
     folder = write(work / "d/a.csv", text).parent
     assert rows(folder, "SELECT count(*) FROM a")[1] == "3"
 
@@ -254,13 +259,28 @@ def test_a_roundabout_calculation_with_a_text_is_a_doubt(work, sql):
     assert "[Unsure: The column price is text" in query(folder, sql)
 
 
-def test_postcodes_and_phone_numbers_stay_as_written(work):
+def test_phone_numbers_stay_as_written(work):
     text = "zip,phone\n10001,+4915112345678\n00501,+14155550123\n94105,+442079460000\n"
     folder = write(work / "d/a.csv", text).parent
-    assert rows(folder, "SELECT zip, phone FROM a ORDER BY zip")[1] == "00501 | +14155550123"
+    assert rows(folder, "SELECT zip, phone FROM a")[2] == "00501 | +14155550123"
 
 
 def test_a_named_link_is_read_as_its_own_name_says(sales, work):
     (sales / "sales.csv").rename(work / "blob")
     (sales / "sales.csv").symlink_to(work / "blob")
     assert rows(sales / "sales.csv") == RIGHT
+
+
+def test_a_link_without_an_ending_is_read_as_its_file(sales, work):
+    (work / "sales").symlink_to(sales / "sales.csv")
+    assert rows(work / "sales") == RIGHT
+
+
+def test_a_workbook_does_not_add_up_different_currencies(work):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["What", "Cost"])
+    for row, currency in enumerate("$€", 2):
+        book.active.append(["item", 10 + row])
+        book.active.cell(row, 2).number_format = f'"{currency}"0.00'
+    book.save(work / "a.xlsx")
+    assert "it mixes $" in query(work / "a.xlsx", "SELECT sum(cost) FROM a")

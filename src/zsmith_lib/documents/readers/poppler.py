@@ -29,6 +29,8 @@ _LISTED_IMAGE = (
 # In the list of pdffonts: the encoding, and as the third flag whether it maps to Unicode.
 _FONT_WITHOUT_LETTERS = r"Identity-[HV] +\w+ +\w+ +no "
 _PDF_STICKY_NOTE = rb"/Subtype\s*/Text\b"
+_HAS_A_FORM = r"(?m)^Form: +(AcroForm|XFA)"
+_RAISED_BY = 0.2  # of the height of the word before
 _POINTS_PER_INCH = 72
 _USUAL_PAGE = 595.0, 842.0  # points
 _SCAN_PIXELS = "3300"  # along the longer side, which is 300 to an inch on a letter
@@ -85,7 +87,8 @@ class Poppler:
         pages = []
         for number, text in enumerate(texts, 1):
             boxed = next(boxed_pages, "")
-            text = self._in_reading_order(number, _blocks_in(boxed)) or text
+            blocks = _blocks_in(boxed)
+            text = _with_raised_digits_apart(self._in_reading_order(number, blocks) or text, blocks)
             coverage = picture_areas[number] / _pdf_page_area(boxed)
             pages.append(PdfPage(text, coverage))
         return pages
@@ -139,9 +142,30 @@ class Poppler:
             unread.append("comments")
         if re.search(_FONT_WITHOUT_LETTERS, self._listing("pdffonts")):
             unread.append("perhaps some text, since a font does not say which letters it has")
+        if re.search(_HAS_A_FORM, self._listing("pdfinfo")):
+            unread.append("any ticks in its form")
         if re.match("[1-9]", self._listing("pdfdetach", "-list")):  # as in "2 embedded files"
             unread.append("embedded files")
         return unread
+
+
+def _with_raised_digits_apart(text: str, blocks: list[PlacedBlock]) -> str:
+    """Write 100^1 where a note's mark or a power follows a number. Poppler gives 1001."""
+    for block in blocks:
+        for line in block.lines:
+            for word, mark in zip(line, line[1:]):
+                if _is_raised_after(word, mark):
+                    joined = rf"(?<!\S){re.escape(word.text)}(?={re.escape(mark.text)}(?!\d))"
+                    text = re.sub(joined, r"\g<0>^", text, count=1)
+    return text
+
+
+def _is_raised_after(word: PlacedWord, mark: PlacedWord) -> bool:
+    """Say whether a digit stands right after another, and higher."""
+    if not (word.text[-1].isdigit() and mark.text[0].isdigit()):
+        return False
+    touches = mark.box.left - word.box.right < 1
+    return touches and mark.box.bottom < word.box.bottom - _RAISED_BY * word.box.height
 
 
 def _after_start_tags(markup: str, tag: str) -> list[str]:

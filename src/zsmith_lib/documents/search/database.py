@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Outcome = TypeVar("Outcome")
 
-_INDEX_FILE = "index-3.sqlite"  # a new layout, or a change to what is read, takes a new number
+_INDEX_FILE = "index-4.sqlite"  # a new layout, or a change to what is read, takes a new number
 INDEX_TABLES = """
 CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT, unread TEXT);
 CREATE TABLE IF NOT EXISTS texts (name BLOB PRIMARY KEY, sections BLOB);

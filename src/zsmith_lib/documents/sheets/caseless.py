@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -33,8 +34,8 @@ def _is_like(pattern: Any, value: Any) -> bool | None:
 
     if pattern is None or value is None:
         return None
-    glob = str(pattern).lower().translate(str.maketrans(_LIKE_AS_GLOB))
-    return fnmatch.fnmatchcase(str(value).lower(), glob)
+    glob = str(pattern).translate(str.maketrans(_LIKE_AS_GLOB))
+    return bool(re.match(fnmatch.translate(glob), str(value), re.IGNORECASE))
 
 
 def _in_case(convert: Callable[[str], str], value: Any) -> str | None:

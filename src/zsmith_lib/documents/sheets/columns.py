@@ -162,8 +162,6 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
         if _are_measures(cells.others):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
-    if kinds["text"] and _are_codes(cells.texts):
-        return _text_column(cells)
     kind = "date" if kinds["date"] > kinds["number"] else "number"
     if len(kinds) > 1:
         odd = (text for text in cells.texts if cells.kind_of(text) not in (kind, ""))
@@ -171,12 +169,6 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
     if kind == "date":
         return _date_column(cells, cells.date_orders() or orders)
     return _number_column(cells, cells.decimal_marks() or marks)
-
-
-def _are_codes(texts: Sequence[str]) -> bool:
-    """Say whether all are digits of one length, as postcodes are. Those sort well as texts."""
-    filled = [text for text in texts if text]
-    return all(map(str.isdigit, filled)) and len(set(map(len, filled))) == 1
 
 
 def _are_measures(texts: set[str]) -> bool:
@@ -202,7 +194,7 @@ def _quoted_samples(texts: list[str]) -> str:
 
 def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     numbers = cells.numbers
-    units = sorted({number.unit for number in numbers.values()} - {""})
+    units = sorted({number.unit for number in numbers.values()} - {""} | _shown_units(cells))
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
     if units == ["%"]:
@@ -229,6 +221,13 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     first_number = next(text for text in cells.texts if cells.kind_of(text))
     remark = "0.05 means 5%" if first_number.endswith("%") else "".join(units)
     return _TypedColumn(ColumnShape(cells.name, "number", remark), values)
+
+
+def _shown_units(cells: _Cells) -> set[str]:
+    """Return the units that a workbook shows. A percent sign is none, since its value is exact."""
+    shown = {str(text) for text in cells.texts if isinstance(text, ShownValue)}
+    numbers = filter(None, map(written_number, shown))
+    return {number.unit for number in numbers} - {"", "%"}
 
 
 def _date_column(cells: _Cells, orders: set[str]) -> _TypedColumn:

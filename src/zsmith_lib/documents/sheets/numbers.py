@@ -34,7 +34,7 @@ _GROUPED_DIGITS = (
     r"|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"  # 12_34_567, as in India
 )
 _MOST_EXACT_DIGITS = 15
-_SHORTEST_PHONE_NUMBER = 10  # in digits, with its country's code
+_SHORTEST_PHONE_NUMBER = 11  # in digits, with its country's code
 
 
 class WrittenNumber(Record):

@@ -110,11 +110,11 @@ def run_query(
     doubts: list[str] = []
     for sheet in read:
         notes += sheet.shape.notes
-        about_columns = _column_notes(sheet, guard.columns_read[sheet.table], sql)
-        if re.search(_CALCULATION, sql):  # which may use such a column in a way that is not refused
-            doubts += about_columns
-        else:
-            notes += about_columns
+        columns = guard.columns_read[sheet.table]
+        # A calculation may use a column in a roundabout way, which is not refused.
+        calculated = columns & words if re.search(_CALCULATION, sql) else set()
+        doubts += _column_notes(sheet, calculated, sql)
+        notes += _column_notes(sheet, columns - calculated, sql)
         doubts += [f"{sheet.file}: {doubt}" for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
         doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")

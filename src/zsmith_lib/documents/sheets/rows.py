@@ -22,6 +22,7 @@ _TOTAL_WORD = (
     r"(?i)\b((sub)?totals?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|totale|totaal|suma|razem|итого"
     r"|всего)\b|合計|合计|总计|小計|小计|합계"
 )
+_STATISTIC_WORD = r"(?i)(average|avg|mean|median|minimum|maximum|durchschnitt|mittelwert)\W*"
 _ROUNDING = 0.011  # a total may be off by a cent
 _MOST_TOTAL_LABEL_WORDS = 3
 _ROWS_SAMPLED_UNDER_HEADINGS = 5
@@ -94,6 +95,8 @@ class DataRows:
         row = self.rows[index]
         is_labelled = bool(re.search(_TOTAL_WORD, " ".join(row)))
         is_last = index == len(self.rows) - 1
+        if _is_a_statistic(row):
+            return "unsure"
         is_ordinary = row[0] and not is_labelled
         if is_ordinary and not is_last:
             return "data"
@@ -103,10 +106,11 @@ class DataRows:
             return "data"
         if is_labelled and matching:
             # One sum may be chance, as where "Dim sum" has the id 3, after the ids 1 and 2.
-            is_clear = matching > amounts / 2 or _has_only_a_total_word(row)
-            return "total" if is_clear or self._lacks_a_name(index, totals) else "unsure"
-        if matching == amounts:
-            if self._lacks_a_name(index, totals):
+            may_be_chance = len(matching) < amounts and all(map(_is_small_or_a_year, matching))
+            is_clear = _has_only_a_total_word(row) or self._lacks_a_name(index, totals)
+            return "unsure" if may_be_chance and not is_clear else "total"
+        if len(matching) == amounts:
+            if self._lacks_a_name(index, totals) and not any(map(_is_a_date, row)):
                 return "total"
             if is_last:
                 return "unsure"
@@ -140,8 +144,8 @@ class _ColumnSums:
         self._rows = rows
         self._running: dict[tuple[int, int], list[float]] = {}
 
-    def matches(self, index: int, totals: list[int], least_rows: int) -> tuple[int, int]:
-        """Return how many of a row's amounts are sums, and how many amounts it has.
+    def matches(self, index: int, totals: list[int], least_rows: int) -> tuple[list[str], int]:
+        """Return those of a row's amounts that are sums, and how many amounts it has.
 
         A sum adds up the rows since the last of the `totals`, or all rows above. It takes at least
         `least_rows` rows to make one.
@@ -149,10 +153,10 @@ class _ColumnSums:
         row = self._rows[index]
         columns = [column for column, cell in enumerate(row) if _readings(cell)]
         if index - len(totals) < least_rows:
-            return 0, len(columns)
+            return [], len(columns)
         start = _row_after_totals(totals)
         matching = [column for column in columns if self._is_sum(column, index, start, least_rows)]
-        return len(matching), len(columns)
+        return [row[column] for column in matching], len(columns)
 
     def _is_sum(self, column: int, index: int, start: int, least_rows: int) -> bool:
         """Say whether a cell adds up the rows from `start` on, or all rows above it."""
@@ -208,6 +212,20 @@ def _is_bare_total(row: list[str]) -> bool:
         return False
     label = texts[0]
     return bool(re.search(_TOTAL_WORD, label)) and len(label.split()) <= _MOST_TOTAL_LABEL_WORDS
+
+
+def _is_a_statistic(row: list[str]) -> bool:
+    """Say whether a row has only amounts after a label such as "Average"."""
+    label, *cells = filter(None, row)
+    return bool(cells and re.fullmatch(_STATISTIC_WORD, label)) and all(map(_readings, cells))
+
+
+def _is_small_or_a_year(cell: str) -> bool:
+    return len(cell) == 1 or looks_like_a_year(cell)
+
+
+def _is_a_date(cell: str) -> bool:
+    return _is_number_or_date(cell) and not _readings(cell)
 
 
 def _has_only_a_total_word(row: list[str]) -> bool:
