@@ -33,6 +33,7 @@ _DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": "", ".ndjson": ""}
 # The column of an empty or repeated heading is named by that heading, this mark and its position.
 _POSITION_MARK = "\0"
 _START_OF_A_SHORT_DATE = r"\d\d?[-/]\d"  # as in 3/5/2026
+_ROUNDED_NUMBER = r"\d(?:[.,](?P<decimals>\d+))?E\+\d+"
 _NUMBER = r"(?P<sign>-?)(?P<digits>\d[\d.,]*)"
 
 
@@ -142,7 +143,7 @@ class TableFile:
             return True
         if not (isinstance(written, str) and isinstance(found, str)):
             return False
-        return self._meaning(written) == self._meaning(found)
+        return is_code_as_a_number(written, found) or self._meaning(written) == self._meaning(found)
 
     def _meaning(self, cell: str) -> object:
         """Return something that is equal for all spellings of one number, date or text."""
@@ -163,6 +164,17 @@ class TableFile:
         if self.is_json:
             return _json_lines(columns, rows)
         return csv_lines(_headings_and_cells(columns, rows), self.delimiter)
+
+
+def is_code_as_a_number(code: str, cell: str) -> bool:
+    """Say whether a cell is what a spreadsheet makes of a code: 873 of 00873, or 1.23E+11."""
+    if not code.isdecimal():
+        return False
+    rounded = re.fullmatch(_ROUNDED_NUMBER, cell)
+    if not rounded:
+        return cell == (code.lstrip("0") or "0")
+    decimals = len(rounded["decimals"] or "")
+    return float(cell.replace(",", ".")) == float(f"{float(code):.{decimals}e}")
 
 
 def _json_lines(columns: Sequence[str], rows: Iterable[Json]) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from zsmith import Json, dump_json
 
-from .files import TableFile, is_blank
+from .files import TableFile, is_blank, is_code_as_a_number
 from .layout import CHECK, SOURCE
 
 
@@ -65,7 +65,7 @@ def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[J
     has_only_now_failed = written.evidence and not new.evidence
     if has_only_now_failed and new.content == written.content:
         new = _despite_failure(written, new)
-    found = _with_zeros_restored(written, found)
+    found = _with_codes_restored(written, found)
     if written.is_corrected or _would_disturb_users_columns(written, found, new):
         return _with_new_columns(written._replace(is_corrected=True), found, new)
     if len(found) != len(new.rows):
@@ -82,18 +82,21 @@ def merged(written: Entry, found: list[Json], new: Entry) -> tuple[Entry, list[J
     return new._replace(rows=remembered), rows
 
 
-def _with_zeros_restored(written: Entry, found: list[Json]) -> list[Json]:
-    """Return the rows with codes such as 00873 again, where a spreadsheet has made numbers."""
-    codes = collections.defaultdict(set)  # by their column, and the number that they would become
+def _with_codes_restored(written: Entry, found: list[Json]) -> list[Json]:
+    """Return the rows with their codes again, where a spreadsheet has made numbers of them."""
+    codes = collections.defaultdict(set)  # by their column
     for row in written.rows:
         for column, cell in row.items():
-            if isinstance(cell, str) and cell.isdigit():
-                codes[column, cell.lstrip("0") or "0"].add(cell)
+            if isinstance(cell, str) and cell.isdecimal():
+                codes[column].add(cell)
     rows = [dict(row) for row in found]
     for row in rows:
         for column, cell in row.items():
-            if isinstance(cell, str) and len(codes[column, cell]) == 1:
-                [row[column]] = codes[column, cell]
+            if not isinstance(cell, str) or cell in codes[column]:
+                continue
+            meant = [code for code in codes[column] if is_code_as_a_number(code, cell)]
+            if len(meant) == 1:
+                row[column] = meant[0]
     return rows
 
 
@@ -125,6 +128,8 @@ def with_check(row: Json, remark: str) -> Json:
         return {**row, CHECK: remark}
     if not isinstance(check, str):  # in JSON Lines, the user may have put any value there
         check = dump_json(check)
+    if remark in check.split(", "):
+        return row
     return {**row, CHECK: f"{check}, {remark}"}
 
 
@@ -137,7 +142,7 @@ def _with_new_columns(written: Entry, found: list[Json], new: Entry) -> tuple[En
     added = _columns_to_fill(written, found, new)
     rows = []
     for index, theirs in enumerate(found):
-        ours = new.rows[min(index, len(new.rows) - 1)]
+        ours = _counterpart(theirs, index, new.rows) if added else new.rows[0]
         filled = {column: ours[column] for column in added if is_blank(theirs.get(column))}
         row = {**theirs, **filled, SOURCE: new.label}
         flagged = [column for column in ours[CHECK].split(", ") if column in filled]
@@ -152,6 +157,16 @@ def _with_new_columns(written: Entry, found: list[Json], new: Entry) -> tuple[En
             evidence.append([name, *rest])
     entry = written._replace(key=new.key, rows=remembered, evidence=evidence)
     return relabelled(entry, new.label), rows
+
+
+def _counterpart(theirs: Json, place: int, rows: list[Json]) -> Json:
+    """Return the new row that is most like one of the user's, who may have sorted them."""
+
+    def likeness(index: int) -> tuple[int, bool]:
+        shared = [column for column, cell in rows[index].items() if theirs.get(column) == cell]
+        return len(set(shared) - {CHECK}), index == place
+
+    return rows[max(range(len(rows)), key=likeness)]
 
 
 def _columns_to_fill(written: Entry, found: list[Json], new: Entry) -> list[str]:

@@ -96,6 +96,18 @@ class TableState(BatchStore):
         for (stored,) in self.rows(f"SELECT entry FROM {clauses}"):
             yield Entry(**parse_json(stored))
 
+    def keep_deleted_away(self) -> None:
+        """Stage the keys of the sources whose rows the user has deleted.
+
+        A file that has since got another content, as the next scan of that name, is a new source.
+        """
+        self.run(
+            "INSERT OR IGNORE INTO staged SELECT key, NULL, content, NULL FROM written "
+            "WHERE NOT EXISTS (SELECT 1 FROM found WHERE label = written.label) "
+            "AND NOT EXISTS (SELECT 1 FROM new WHERE key = written.key "
+            "AND content NOT IN ('', written.content) AND written.content != '')"
+        )
+
     def set_found(self, rows: Iterable[Json]) -> None:
         """Store the rows that are in the file now."""
         self.clear("found")

@@ -169,11 +169,8 @@ class ExtractedTable:
             last = len(source.positions) - 1  # any further rows follow that one
             for index, row in enumerate(rows):
                 state.add_output(source.positions[min(index, last)], row)
-        if not self.restores:  # the key of a deleted source is kept, so that it stays away
-            state.run(
-                "INSERT OR IGNORE INTO staged SELECT key, NULL, NULL, NULL FROM written "
-                "WHERE NOT EXISTS (SELECT 1 FROM found WHERE label = written.label)"
-            )
+        if not self.restores:
+            state.keep_deleted_away()
         self.tally.counts["deleted"] = state.first(
             "SELECT count(*) FROM staged JOIN new USING (key) WHERE staged.label IS NULL"
         )
@@ -234,7 +231,10 @@ class ExtractedTable:
             return moved
         if not written.content or written.origin not in self.finished_origins:
             return None
-        alike = namesake if written.is_row else self.state.get("new", "content", written.content)
+        alike = namesake
+        has_moved = not namesake or namesake.content != written.content
+        if not written.is_row or (written.is_corrected and has_moved):
+            alike = self.state.get("new", "content", written.content)
         if not alike or alike.content != written.content:
             return None
         is_taken = any(self.state.get(each, "key", alike.key) for each in ("written", "staged"))

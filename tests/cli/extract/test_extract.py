@@ -14,6 +14,7 @@ from support.replies import reply
 from support.server import STALL, Response
 from zsmith import Config
 from zsmith_cli.extract.files import TableFile
+from zsmith_cli.extract.merging import Entry, merged, with_check
 
 FIELDS = "who, total: decimal"
 
@@ -311,3 +312,47 @@ def test_the_zeros_come_back_in_a_corrected_row_too(extract, work):
 def test_a_heading_may_hold_another_delimiter(work):
     table = TableFile(str(write(work / "t.csv", "source,Price; net|x\na,5\n")), Config())
     assert list(table.read()) == [{"source": "a", "Price; net|x": "5"}]
+
+
+def test_a_long_code_that_a_spreadsheet_has_rounded_comes_back(extract, work):
+    write(work / "in/a.txt", "4111222233334444555 1.50 9.00 Oslo")
+    extract()
+    edit(work / "t.csv", "4111222233334444555", "4.11122223333444E+018")
+    assert "Kept your changes" not in extract().stderr
+    assert "in/a.txt,4111222233334444555,1.50," in lines_of(work / "t.csv")
+
+
+def test_a_new_file_under_the_name_of_a_deleted_row_gets_a_row(extract, work):
+    extract()
+    edit(work / "t.csv", "in/b.txt,Bob,2.00,\n", "")
+    for _ in range(2):
+        extract()
+        assert "b.txt" not in (work / "t.csv").read_text()
+    write(work / "in/b.txt", "Eve 4.00 6.00 Riga")
+    extract()
+    assert "in/b.txt,Eve,4.00," in lines_of(work / "t.csv")
+
+
+def test_a_correction_follows_a_row_that_has_moved_and_changed_beside_its_text(extract, work):
+    write(work / "s.csv", "text,state\nAnn 1.00,open\n")
+    extract("--column", "text", source="s.csv")
+    edit(work / "t.csv", ",Ann,", ",Anna,")
+    write(work / "s.csv", "text,state\nBob 2.00,open\nAnn 1.00,closed\n")
+    extract("--column", "text", source="s.csv")
+    [row] = [line for line in lines_of(work / "t.csv") if "Ann" in line]
+    assert ",Anna," in row and "gone" not in row
+
+
+def test_a_new_column_joins_the_right_items_of_a_sorted_list():
+    def entry(*rows):
+        rows = [{"source": "a", **row, "check": ""} for row in rows]
+        return Entry("k", "a", "", False, "c", rows, [["price"]], is_corrected=True)
+
+    written = entry({"item": "a"}, {"item": "b"})
+    new = entry({"item": "a", "price": "1"}, {"item": "b", "price": "2"})
+    _, rows = merged(written, written.rows[::-1], new)
+    assert [(row["item"], row["price"]) for row in rows] == [("b", "2"), ("a", "1")]
+
+
+def test_a_remark_is_made_once():
+    assert with_check({"check": "total, late"}, "late") == {"check": "total, late"}
