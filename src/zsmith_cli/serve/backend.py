@@ -86,15 +86,20 @@ class Backend:
         """
         said: list[str] = []
 
+        def say(piece: str) -> None:
+            said.append(piece)
+            show(piece)
+
+        def is_mid_paragraph() -> bool:
+            return bool(said) and said[-1] != PARAGRAPH_BREAK
+
         def listen(event: Event) -> None:
             if event.depth:
                 return
-            is_mid_paragraph = bool(said) and said[-1] != PARAGRAPH_BREAK
-            needs_break = event.kind == "turn_start" and is_mid_paragraph
-            if needs_break or event.kind == "text":
-                piece = event.text or PARAGRAPH_BREAK
-                said.append(piece)
-                show(piece)
+            if event.kind == "text":
+                say(event.text)
+            elif event.kind == "turn_start" and is_mid_paragraph():
+                say(PARAGRAPH_BREAK)
 
         control = Control(cancel, listen)
         with as_refusals(), self._agent.fork() as agent:
@@ -104,6 +109,8 @@ class Backend:
                     return ask_of(scope.model, _with_stated_schema(request), scope)
             result = _finished(_continued(conversation, request, control))
         stop = result.stop_reason if result.stop_reason in ("end_turn", "refusal") else "max_tokens"
+        if conversation.definition.final and stop == "end_turn":  # its result was not streamed
+            say(PARAGRAPH_BREAK + result.text if is_mid_paragraph() else result.text)
         text = "".join(said).rstrip("\n")
         if request.output_schema and stop == "end_turn":
             text = dump_json(result.output)

@@ -158,4 +158,6 @@ def invoke(backend: Backend, exchange: Exchange) -> None:
         body["doubts"] = list(result.doubts)
     if result.stop_reason == "paused":
         body.update(status="paused", pending=result.to_dict()["pending"])
+    elif result.stop_reason != "end_turn":
+        body.update(status="error", error=result.stop_warning())
     exchange.answer(body)

@@ -132,6 +132,8 @@ class ChatCompletion(Completion):
             message["tool_calls"] = calls
         if reply.stop == "max_tokens":
             finish = "length"
+        elif reply.stop == "refusal":
+            finish = "content_filter"
         elif calls:
             finish = "tool_calls"
         else:

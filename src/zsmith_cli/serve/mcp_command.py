@@ -16,6 +16,7 @@ from zsmith import (
     Agent,
     CancelToken,
     Config,
+    Control,
     Json,
     RpcError,
     RpcMessage,
@@ -57,7 +58,7 @@ class AgentTool(Tool):
 
     def execute(self, prompt: Annotated[str, "All that it needs: it sees nothing else."]) -> str:
         with self._agent.fork() as agent:
-            result = agent.run(prompt)
+            result = conversation_of(agent).ask(prompt, Control(CancelToken()), may_pause=False)
         check_cancelled()
         if result.stop_reason != "end_turn":
             raise ToolError(f"{result.stop_warning()} {result.text_with_doubts()}")

@@ -225,3 +225,30 @@ def test_serve_pauses_when_its_script_asks(chat, work):
         first, again = (serving.ask("/resume", decisions, X_Session_Id="auth0|1") for _ in "12")
     assert (paused.status, first.text, again.status) == (202, "Done.", 409)
     assert chat.sent["messages"][-1]["content"] == "paid"
+
+
+ENDINGS = """
+import sys
+from zsmith import Agent, Reply, ScriptedModel, tool
+
+@tool(safe=True)
+def decide(leaves: bool):
+    return sys.exit("bad config") if leaves else "Decided."
+
+def reply(request):
+    last = request.messages[-1]
+    if results := last.blocks("tool_result"):
+        return Reply([{"type": "text", "text": results[0]["content"]}], "max_tokens")
+    return ScriptedModel.call("decide", leaves=last.text == "leave")
+
+agent = Agent(model=ScriptedModel([reply] * 9)).with_final_tool(decide)
+"""
+
+
+def test_a_client_learns_how_a_run_has_ended(work):
+    with Serving("serve", write(work / "agent.py", ENDINGS)) as server:
+        decided = server.ask("/v1/chat/completions", json.dumps({"messages": HI}))
+        assert json.loads(decided.text)["choices"][0]["message"]["content"] == "Decided."
+        cut_off = json.loads(server.ask("/invocations", "leave").text)
+        assert cut_off["status"] == "error" and "cut off" in cut_off["error"]
+        assert "The tool exited: bad config" in cut_off["response"]

@@ -110,3 +110,9 @@ def test_hooks_hold_for_a_clients_calls(hook, text, is_error):
     done = command("mcp", "--tools", "calculator", f"-Dhooks.{hook}", input=line)
     result = json.loads(done.stdout)["result"]
     assert (result["content"][0]["text"], result["isError"]) == (text, is_error)
+
+
+def test_an_agent_that_defers_approvals_is_denied_and_not_paused(script):
+    script.write_text(script.read_text() + "agent.with_deferred_approval()\n")
+    asked = request("tools/call", name="echo_bot", arguments={"prompt": "risky"})
+    assert "nobody is there" in command("mcp", script, input=asked).stdout
