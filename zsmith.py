@@ -840,6 +840,7 @@ def small_text(*parts: str) -> str:
 Json = dict[str, Any]
 
 MAX_JSON_DEPTH = 100
+EXACT_FLOAT_DIGITS = 15
 
 
 def _reject_constant(name: str) -> NoReturn:
@@ -847,12 +848,12 @@ def _reject_constant(name: str) -> NoReturn:
 
 
 class LongNumber(float):
-    """A JSON number whose `digits` a float does not give back: too many, or as in 3.10."""
+    """A JSON number whose `digits` a float does not give back."""
 
     digits = ""
 
 
-def _finite_float(digits: str) -> float:
+def _spelt_float(digits: str) -> float:
     number = float(digits)
     if not math.isfinite(number):
         _reject_constant(digits[:20])
@@ -863,9 +864,17 @@ def _finite_float(digits: str) -> float:
     return long_number
 
 
+def _finite_float(digits: str) -> float:
+    number = _spelt_float(digits)
+    return number if len(digits) > EXACT_FLOAT_DIGITS else float(number)
+
+
 # Not strict: models put raw line breaks inside strings.
 _JSON_READER = json.JSONDecoder(
     strict=False, parse_constant=_reject_constant, parse_float=_finite_float
+)
+_SPELT_JSON_READER = json.JSONDecoder(
+    strict=False, parse_constant=_reject_constant, parse_float=_spelt_float
 )
 
 
@@ -887,10 +896,14 @@ _JSON_WRITER = json.JSONEncoder(
 )
 
 
-def parse_json(text: str) -> Any:
-    """Parse JSON that can be written again. Any fault is a ValueError."""
+def parse_json(text: str, keeps_spelling: bool = False) -> Any:
+    """Parse JSON that can be written again. Any fault is a ValueError.
+
+    `keeps_spelling` is for what a model writes, whose 3.10 may be meant as a text.
+    """
+    reader = _SPELT_JSON_READER if keeps_spelling else _JSON_READER
     try:
-        value = _JSON_READER.decode(text)
+        value = reader.decode(text)
         may_be_deep = text.count("[") + text.count("{") > MAX_JSON_DEPTH
         if not may_be_deep or _json_depth(value) <= MAX_JSON_DEPTH:
             return value
@@ -1152,6 +1165,7 @@ def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]
         pattern = _NUMPY_DOC_ENTRY
         del lines[0]
     described = {}
+    margin = 0  # of the last entry
     while lines:
         if not lines[0].strip():
             del lines[0]
@@ -1160,11 +1174,12 @@ def _read_doc_section(lines: list[str], names: Container[str]) -> dict[str, str]
         if not entry:
             break
         name, opening = entry.groups()
-        is_unindented = pattern == _GOOGLE_DOC_ENTRY and not indent_of(lines[0])
-        is_other_text = name not in names and (name[0].isupper() or is_unindented)
+        is_outdented = indent_of(lines[0]) < margin
+        is_other_text = name not in names and (name[0].isupper() or is_outdented)
         if is_other_text:
             break
         line = lines.pop(0)
+        margin = indent_of(line)
         described[name] = _take_description(opening.strip(), line, lines)
     return described
 
@@ -1519,7 +1534,6 @@ _SIZE_BOUNDS: dict[type, tuple[str, str]] = {
     dict: ("Properties", "fields"),
 }
 _MAX_REFERENCE_HOPS = 32  # references may form a loop
-_EXACT_FLOAT_DIGITS = 15
 _MULTIPLE_OF_TOLERANCE = 1e-9
 _NUMBER_PADDING = r"^\+?(-?)0*(?=\d)"  # the "+" of "+7" and the zeros of "-007", around any minus
 
@@ -1730,7 +1744,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_too_long_for_a_float(value: Any) -> bool:
-    return isinstance(value, LongNumber) and len(value.digits) > _EXACT_FLOAT_DIGITS
+    return isinstance(value, LongNumber) and len(value.digits) > EXACT_FLOAT_DIGITS
 
 
 def _as_written(number: float) -> str:
@@ -1758,7 +1772,7 @@ def _check_bounds(value: Any, schema: Json, path: str) -> None:
     if _is_number(value):
         for keyword, holds, words in _NUMBER_BOUNDS:
             limit = schema.get(keyword)
-            if type(limit) in (int, float) and not holds(value, schema[keyword]):
+            if _is_number(limit) and not holds(value, schema[keyword]):
                 raise Mismatch(path, f"must be {words} {limit}, got {value}")
     elif type(value) in _SIZE_BOUNDS:
         suffix, unit = _SIZE_BOUNDS[type(value)]
@@ -1791,7 +1805,7 @@ def _check_schema_pattern(text: str, pattern: Any, path: str) -> None:
 
 
 def _check_multiple_of(number: float, step: Any, path: str) -> None:
-    if type(step) not in (int, float) or step == 0:
+    if not _is_number(step) or step == 0:
         return
     # For a float, the distance to the nearest multiple: 0.3 % 0.1 is almost 0.1.
     rest = number % step if type(step) is int else math.remainder(number, step)
@@ -2270,7 +2284,7 @@ class ShapeReader:
         for member in members:
             declared_in = member.owner or owner
             try:
-                shape = self.read(member.hint, declared_in)
+                shape = self._read_member(member, owner)
             except ConfigError as error:
                 raise ConfigError(f"{member.name}: {error}") from None
             if hasattr(member.default, "get_default"):  # Pydantic's Field(...)
@@ -2432,7 +2446,6 @@ class ShapeReader:
         reference = {"$ref": "#/$defs/" + cls.__name__}
         if cls not in self._records:
             self._records[cls] = None
-            self._bind_inherited_arguments(cls)
             fields = self.members(self._fields(cls), cls)
             self._records[cls] = Shape(
                 fields.schema, lambda value: cls(**fields.build(value)), cls.__name__
@@ -2446,12 +2459,19 @@ class ShapeReader:
         self._root["$defs"][cls.__name__] = shape.schema
         return Shape(reference, shape.build)
 
-    def _bind_inherited_arguments(self, cls: type) -> None:
-        """Note the type arguments of a class's bases, such as `User` in `Users(Page[User])`."""
-        for heir in cls.__mro__:
-            for base in vars(heir).get("__orig_bases__", ()):
-                given = self._arguments_of(typing.get_origin(base), typing.get_args(base), heir)
-                self._type_arguments = {**self._type_arguments, **given}
+    def _read_member(self, member: Member, owner: Any) -> Shape:
+        """Read a member's hint. An inherited one has the type arguments of its own class."""
+        declared_in = member.owner or owner
+        outer = self._type_arguments
+        heir = owner
+        while isinstance(heir, type) and heir is not declared_in:
+            base = _base_towards(declared_in, heir)
+            parent = typing.get_origin(base) or base
+            self._type_arguments = self._arguments_of(parent, typing.get_args(base), heir)
+            heir = parent
+        shape = self.read(member.hint, declared_in)
+        self._type_arguments = outer
+        return shape
 
     def _fields(self, cls: Any) -> list[Member]:
         """Return a record class's fields, each with any description from the class's docstring."""
@@ -2468,6 +2488,14 @@ class ShapeReader:
             field._replace(description=field.description or described.get(field.name, ""))
             for field in fields
         ]
+
+
+def _base_towards(ancestor: type, heir: type) -> Any:
+    """Return the base through which a class inherits, as it is written: such as `Page[User]`."""
+    for base in vars(heir).get("__orig_bases__", heir.__bases__):
+        if ancestor in (typing.get_origin(base) or base).__mro__:
+            return base
+    return ancestor
 
 
 def _no_json_form(hint: Any) -> ConfigError:
@@ -2598,6 +2626,7 @@ def _is_offered(value: Any, schema: Json) -> bool:
 
 
 _JSON_CODE_FENCE = r"(?s)```(?:json)?\s*(.*?)```"
+_NAMED_FIELD = r'"\s*:'
 
 
 def json_in(text: str) -> Any:
@@ -2605,7 +2634,7 @@ def json_in(text: str) -> Any:
     problem = ""
     for candidate in _json_candidates(text):
         try:
-            return well_formed_json(parse_json(candidate.strip()))
+            return well_formed_json(parse_json(candidate.strip(), keeps_spelling=True))
         except ValueError as error:
             problem = problem or str(error)
     raise Mismatch("", f"it is not valid JSON ({problem})")
@@ -2622,8 +2651,17 @@ def _json_candidates(text: str) -> list[str]:
         if opening in text:
             spans.append((text.find(opening), text.rfind(closing)))
     for start, end in sorted(spans):
-        candidates.append(text[start : end + 1])
+        inside = text[start : end + 1]
+        if re.search(_NAMED_FIELD, inside) or _stands_apart(text[:start], text[end + 1 :]):
+            candidates.append(inside)
     return candidates
+
+
+def _stands_apart(before: str, after: str) -> bool:
+    """Say whether brackets are no part of a sentence, as those in "See [1] for more" are."""
+    line_before = before.rpartition("\n")[2].strip(" `*")
+    line_after = after.partition("\n")[0].strip(" `*.\r")
+    return line_before[-1:] in ("", ":") and not line_after
 
 
 # ======================================== system/__init__.py
@@ -5964,7 +6002,7 @@ def call_block(call_id: object, name: object, arguments: Any) -> Json:
 def _arguments_object(arguments: Any) -> Json:
     for _ in range(2):  # some servers encode the arguments twice
         if isinstance(arguments, str):
-            arguments = parse_json(arguments) if arguments.strip() else None
+            arguments = parse_json(arguments, keeps_spelling=True) if arguments.strip() else None
     if arguments is None:
         return {}
     if not isinstance(arguments, dict):
@@ -17437,7 +17475,7 @@ def _from_anthropic(block: Json) -> Json:
     if block["type"] == "thinking":
         return {"type": "thinking", "thinking": well_formed(block["thinking"]), "vendor": block}
     if streamed_input.rstrip().endswith("}"):
-        block["input"] = parse_json(streamed_input)
+        block["input"] = parse_json(streamed_input, keeps_spelling=True)
     return {"type": "opaque", "vendor": block}
 
 
@@ -21158,7 +21196,8 @@ _HARMLESS_GIT_SETTING = (
 _SETTING_OF_A_CLONE = (
     r'\[remote "[\w-]+"\](url|fetch|mirror|promisor|partialclonefilter) = '
     r"(?!-|\w+::)[\w@.:/~+*=-]+"  # no option, and no helper such as `ext::`
-    r'|\[remote "[\w-]+"\]url = /[\w @./~+=-]+'  # a folder, whose name may have spaces
+    r'|\[remote "[\w-]+"\]url = (file://)?/[^\\"]+'  # a folder, whose name may be any
+    r'|\[remote "[\w-]+"\]tagOpt = --no-tags'
     r"|\[submodule\]active = \."
     r"|\[core\]worktree = [\w./-]+"
 )
@@ -24623,7 +24662,9 @@ def _is_title(index: int, rows: Sequence[Sequence[str]], numbers: Sequence[int])
     stands_over_digits = _has_digits(third)
     if filled_below > filled:
         lacks_only_its_corner = not row[0] and filled == len(following) - 1  # as pandas writes it
-        return is_apart or (stands_over_digits and not lacks_only_its_corner)
+        if lacks_only_its_corner:
+            return is_apart or any(map(is_amount, third))
+        return is_apart or stands_over_digits
     # The two rows are equally full, so every sign must point to the next one.
     if re.search(r"\d", "".join(following)):
         return False
@@ -24640,7 +24681,8 @@ def _groups_the_next(index: int, rows: Sequence[Sequence[str]]) -> bool:
         return False
     # Under a heading that groups nothing, a second row of headings is empty or merged with it.
     has_gap = "" in following or any(map(operator.eq, row, following))
-    if not has_gap and not _has_digits(rows[index + 2]):
+    groups_all = all(row.count(heading) > 1 for heading in row)
+    if not (has_gap or groups_all or _has_digits(rows[index + 2])):
         return False
     for left in range(min(len(row), len(following)) - 1):
         right = left + 1
@@ -28065,6 +28107,8 @@ _LISTED_IMAGE = (
 # In the list of pdffonts: the encoding, and as the third flag whether it maps to Unicode.
 _FONT_WITHOUT_LETTERS = r"Identity-[HV] +\w+ +\w+ +no "
 _PDF_STICKY_NOTE = rb"/Subtype\s*/Text\b"
+_HAS_A_FORM = r"(?m)^Form: +(AcroForm|XFA)"
+_RAISED_BY = 0.2  # of the height of the word before
 _POINTS_PER_INCH = 72
 _USUAL_PAGE = 595.0, 842.0  # points
 _SCAN_PIXELS = "3300"  # along the longer side, which is 300 to an inch on a letter
@@ -28121,7 +28165,8 @@ class Poppler:
         pages = []
         for number, text in enumerate(texts, 1):
             boxed = next(boxed_pages, "")
-            text = self._in_reading_order(number, _blocks_in(boxed)) or text
+            blocks = _blocks_in(boxed)
+            text = _with_raised_digits_apart(self._in_reading_order(number, blocks) or text, blocks)
             coverage = picture_areas[number] / _pdf_page_area(boxed)
             pages.append(PdfPage(text, coverage))
         return pages
@@ -28175,9 +28220,30 @@ class Poppler:
             unread.append("comments")
         if re.search(_FONT_WITHOUT_LETTERS, self._listing("pdffonts")):
             unread.append("perhaps some text, since a font does not say which letters it has")
+        if re.search(_HAS_A_FORM, self._listing("pdfinfo")):
+            unread.append("any ticks in its form")
         if re.match("[1-9]", self._listing("pdfdetach", "-list")):  # as in "2 embedded files"
             unread.append("embedded files")
         return unread
+
+
+def _with_raised_digits_apart(text: str, blocks: list[PlacedBlock]) -> str:
+    """Write 100^1 where a note's mark or a power follows a number. Poppler gives 1001."""
+    for block in blocks:
+        for line in block.lines:
+            for word, mark in zip(line, line[1:]):
+                if _is_raised_after(word, mark):
+                    joined = rf"(?<!\S){re.escape(word.text)}(?={re.escape(mark.text)}(?!\d))"
+                    text = re.sub(joined, r"\g<0>^", text, count=1)
+    return text
+
+
+def _is_raised_after(word: PlacedWord, mark: PlacedWord) -> bool:
+    """Say whether a digit stands right after another, and higher."""
+    if not (word.text[-1].isdigit() and mark.text[0].isdigit()):
+        return False
+    touches = mark.box.left - word.box.right < 1
+    return touches and mark.box.bottom < word.box.bottom - _RAISED_BY * word.box.height
 
 
 def _after_start_tags(markup: str, tag: str) -> list[str]:
@@ -29818,10 +29884,10 @@ class DocumentCollection:
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
         real_paths = [os.path.realpath(absolute_path(path)) for path in paths]
         self.roots = list(dict.fromkeys(real_paths))  # each once
-        # A link's own name tells its file's format. The file's may be a mere digest.
+        # A link's name tells the format of a file that has no ending, as in a cache.
         self._given_paths: dict[str, str] = {}
         for given, real in zip(paths, real_paths):
-            if os.path.isfile(real):
+            if os.path.isfile(real) and not os.path.splitext(real)[1]:
                 self._given_paths[real] = absolute_path(given)
         if not self.roots:
             raise ConfigError('Name the documents, as in with_documents("~/Documents").')
@@ -30223,7 +30289,7 @@ _GROUPED_DIGITS = (
     r"|[1-9][0-9]?(_[0-9]{2})+_[0-9]{3}"  # 12_34_567, as in India
 )
 _MOST_EXACT_DIGITS = 15
-_SHORTEST_PHONE_NUMBER = 10  # in digits, with its country's code
+_SHORTEST_PHONE_NUMBER = 11  # in digits, with its country's code
 
 
 class WrittenNumber(Record):
@@ -30293,6 +30359,7 @@ _TOTAL_WORD = (
     r"(?i)\b((sub)?totals?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|totale|totaal|suma|razem|итого"
     r"|всего)\b|合計|合计|总计|小計|小计|합계"
 )
+_STATISTIC_WORD = r"(?i)(average|avg|mean|median|minimum|maximum|durchschnitt|mittelwert)\W*"
 _ROUNDING = 0.011  # a total may be off by a cent
 _MOST_TOTAL_LABEL_WORDS = 3
 _ROWS_SAMPLED_UNDER_HEADINGS = 5
@@ -30365,6 +30432,8 @@ class DataRows:
         row = self.rows[index]
         is_labelled = bool(re.search(_TOTAL_WORD, " ".join(row)))
         is_last = index == len(self.rows) - 1
+        if _is_a_statistic(row):
+            return "unsure"
         is_ordinary = row[0] and not is_labelled
         if is_ordinary and not is_last:
             return "data"
@@ -30374,10 +30443,11 @@ class DataRows:
             return "data"
         if is_labelled and matching:
             # One sum may be chance, as where "Dim sum" has the id 3, after the ids 1 and 2.
-            is_clear = matching > amounts / 2 or _has_only_a_total_word(row)
-            return "total" if is_clear or self._lacks_a_name(index, totals) else "unsure"
-        if matching == amounts:
-            if self._lacks_a_name(index, totals):
+            may_be_chance = len(matching) < amounts and all(map(_is_small_or_a_year, matching))
+            is_clear = _has_only_a_total_word(row) or self._lacks_a_name(index, totals)
+            return "unsure" if may_be_chance and not is_clear else "total"
+        if len(matching) == amounts:
+            if self._lacks_a_name(index, totals) and not any(map(_is_a_date, row)):
                 return "total"
             if is_last:
                 return "unsure"
@@ -30411,8 +30481,8 @@ class _ColumnSums:
         self._rows = rows
         self._running: dict[tuple[int, int], list[float]] = {}
 
-    def matches(self, index: int, totals: list[int], least_rows: int) -> tuple[int, int]:
-        """Return how many of a row's amounts are sums, and how many amounts it has.
+    def matches(self, index: int, totals: list[int], least_rows: int) -> tuple[list[str], int]:
+        """Return those of a row's amounts that are sums, and how many amounts it has.
 
         A sum adds up the rows since the last of the `totals`, or all rows above. It takes at least
         `least_rows` rows to make one.
@@ -30420,10 +30490,10 @@ class _ColumnSums:
         row = self._rows[index]
         columns = [column for column, cell in enumerate(row) if _readings(cell)]
         if index - len(totals) < least_rows:
-            return 0, len(columns)
+            return [], len(columns)
         start = _row_after_totals(totals)
         matching = [column for column in columns if self._is_sum(column, index, start, least_rows)]
-        return len(matching), len(columns)
+        return [row[column] for column in matching], len(columns)
 
     def _is_sum(self, column: int, index: int, start: int, least_rows: int) -> bool:
         """Say whether a cell adds up the rows from `start` on, or all rows above it."""
@@ -30479,6 +30549,20 @@ def _is_bare_total(row: list[str]) -> bool:
         return False
     label = texts[0]
     return bool(re.search(_TOTAL_WORD, label)) and len(label.split()) <= _MOST_TOTAL_LABEL_WORDS
+
+
+def _is_a_statistic(row: list[str]) -> bool:
+    """Say whether a row has only amounts after a label such as "Average"."""
+    label, *cells = filter(None, row)
+    return bool(cells and re.fullmatch(_STATISTIC_WORD, label)) and all(map(_readings, cells))
+
+
+def _is_small_or_a_year(cell: str) -> bool:
+    return len(cell) == 1 or looks_like_a_year(cell)
+
+
+def _is_a_date(cell: str) -> bool:
+    return _is_number_or_date(cell) and not _readings(cell)
 
 
 def _has_only_a_total_word(row: list[str]) -> bool:
@@ -30800,8 +30884,6 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
         if _are_measures(cells.others):
             return _text_column(cells, f"{cells.first_of(cells.others)}, which is no plain number")
         return _text_column(cells)
-    if kinds["text"] and _are_codes(cells.texts):
-        return _text_column(cells)
     kind = "date" if kinds["date"] > kinds["number"] else "number"
     if len(kinds) > 1:
         odd = (text for text in cells.texts if cells.kind_of(text) not in (kind, ""))
@@ -30809,12 +30891,6 @@ def _typed_column(cells: _Cells, marks: set[str], orders: set[str]) -> _TypedCol
     if kind == "date":
         return _date_column(cells, cells.date_orders() or orders)
     return _number_column(cells, cells.decimal_marks() or marks)
-
-
-def _are_codes(texts: Sequence[str]) -> bool:
-    """Say whether all are digits of one length, as postcodes are. Those sort well as texts."""
-    filled = [text for text in texts if text]
-    return all(map(str.isdigit, filled)) and len(set(map(len, filled))) == 1
 
 
 def _are_measures(texts: set[str]) -> bool:
@@ -30840,7 +30916,7 @@ def _quoted_samples(texts: list[str]) -> str:
 
 def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     numbers = cells.numbers
-    units = sorted({number.unit for number in numbers.values()} - {""})
+    units = sorted({number.unit for number in numbers.values()} - {""} | _shown_units(cells))
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
     if units == ["%"]:
@@ -30867,6 +30943,13 @@ def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     first_number = next(text for text in cells.texts if cells.kind_of(text))
     remark = "0.05 means 5%" if first_number.endswith("%") else "".join(units)
     return _TypedColumn(ColumnShape(cells.name, "number", remark), values)
+
+
+def _shown_units(cells: _Cells) -> set[str]:
+    """Return the units that a workbook shows. A percent sign is none, since its value is exact."""
+    shown = {str(text) for text in cells.texts if isinstance(text, ShownValue)}
+    numbers = filter(None, map(written_number, shown))
+    return {number.unit for number in numbers} - {"", "%"}
 
 
 def _date_column(cells: _Cells, orders: set[str]) -> _TypedColumn:
@@ -30918,7 +31001,7 @@ def _with_time_apart(column: _TypedColumn, names: list[str]) -> list[_TypedColum
 
 Outcome = TypeVar("Outcome")
 
-_INDEX_FILE = "index-3.sqlite"  # a new layout, or a change to what is read, takes a new number
+_INDEX_FILE = "index-4.sqlite"  # a new layout, or a change to what is read, takes a new number
 INDEX_TABLES = """
 CREATE TABLE IF NOT EXISTS files (name BLOB PRIMARY KEY, stamp TEXT, problem TEXT, unread TEXT);
 CREATE TABLE IF NOT EXISTS texts (name BLOB PRIMARY KEY, sections BLOB);
@@ -31898,8 +31981,8 @@ def _is_like(pattern: Any, value: Any) -> bool | None:
 
     if pattern is None or value is None:
         return None
-    glob = str(pattern).lower().translate(str.maketrans(_LIKE_AS_GLOB))
-    return fnmatch.fnmatchcase(str(value).lower(), glob)
+    glob = str(pattern).translate(str.maketrans(_LIKE_AS_GLOB))
+    return bool(re.match(fnmatch.translate(glob), str(value), re.IGNORECASE))
 
 
 def _in_case(convert: Callable[[str], str], value: Any) -> str | None:
@@ -32000,11 +32083,11 @@ def run_query(
     doubts: list[str] = []
     for sheet in read:
         notes += sheet.shape.notes
-        about_columns = _column_notes(sheet, guard.columns_read[sheet.table], sql)
-        if re.search(_CALCULATION, sql):  # which may use such a column in a way that is not refused
-            doubts += about_columns
-        else:
-            notes += about_columns
+        columns = guard.columns_read[sheet.table]
+        # A calculation may use a column in a roundabout way, which is not refused.
+        calculated = columns & words if re.search(_CALCULATION, sql) else set()
+        doubts += _column_notes(sheet, calculated, sql)
+        notes += _column_notes(sheet, columns - calculated, sql)
         doubts += [f"{sheet.file}: {doubt}" for doubt in sheet.shape.doubts]
     if len(rows) > MOST_RESULT_ROWS:
         doubts.append(f"The query has more than the {MOST_RESULT_ROWS} rows that are shown.")
@@ -33680,10 +33763,26 @@ def _under_headings(
     pairs = itertools.zip_longest(headings, cells, fillvalue="")
     for position, (heading, cell) in enumerate(pairs, 1):
         if heading:
-            values[heading] = str(cell)
+            values[heading] = _unrounded(cell)
         elif cell.strip():
-            values[f"column {position}"] = str(cell)
+            values[f"column {position}"] = _unrounded(cell)
     return values
+
+
+def _unrounded(cell: str) -> str:
+    """Return a cell's text, or its exact value where a workbook shows less than that."""
+    if not isinstance(cell, ShownValue):
+        return cell
+    if isinstance(cell.value, str):  # a date, as in ISO 8601
+        return cell.value
+    shown = written_number(str(cell))
+    if not shown:  # such as a time of day
+        return str(cell)
+    exact = cell.value * 100 if shown.unit == "%" else cell.value
+    digits = f"{exact:.15g}"
+    if float(digits) in (shown.with_point, shown.with_comma):
+        return str(cell)
+    return f"{digits} {shown.unit}".strip()
 
 
 def _folded_heading(heading: str) -> str:
@@ -34194,7 +34293,8 @@ NUMBER_IN_A_SOURCE = (
 )
 # 12.50 or 1.234,50, but not a time such as "12.30 Uhr"
 _AMOUNT_WITH_CENTS = r"(?<![\d.,])\d[\d.,]*[.,]\d\d(?![.,]?\d)(?! ?(?i:uhr|h|[ap]m)\b)"
-_DAY_OR_TIME = r"\d\d?\.\d\d"  # 15.03 or 10.30 are amounts only beside a currency
+# 10.30 or 15.03, which are surely amounts only beside a currency
+_DAY_OR_TIME = r"([01]?\d|2[0-4])\.[0-5]\d|([0-2]?\d|3[01])\.(0[1-9]|1[0-2])"
 _LEADING_ZEROS = r"^0+(?=\d)"
 
 # These match the text just before or just after a number's digits.
@@ -34214,7 +34314,7 @@ _POWERS_OF_TEN = {
 }
 # 12k, 12e3, 12 lakh, 12 MM, 12 1/2, 12万 or 12½
 _UNCLEAR_SCALE = (
-    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|bio|billionen|trillion|lakhs?|crores?))"
+    r"(?:(?i:[kmb]|e[-+]?\d+| ?(?:mill?|bio(?!-)|billionen|trillion|lakhs?|crores?))"
     r"| ?(?:[KMB]|MM)|(?: \d+)?/\d+)\b"
     r"| ?[万億亿千¼-¾⅐-⅞]"
 )
@@ -34373,8 +34473,8 @@ def _json_number(number: Decimal, kind: str) -> str | int | float:
 
 
 _TIME_IN_A_SOURCE = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?"  # 14:30:00 or 2:30 pm
-# What follows the 2:30 of "2:30-4:00 pm".
-_RANGE_INTO_THE_AFTERNOON = r"(?i) ?(?:[-\u2013\u2014]|to|until) ?\d\d?(?:[:.]\d\d)? ?p\.?m\b"
+_BARE_TIME = r"(\d\d?)[:.]\d\d"  # without am or pm
+_END_IN_THE_AFTERNOON = r"(?i) ?(?:[-\u2013\u2014]|to|until) ?(\d\d?)(?:[:.]\d\d)? ?p\.?m\b"
 
 
 class QuoteReader:
@@ -34402,10 +34502,18 @@ class QuoteReader:
         if half := re.match(HALF_OF_THE_DAY, after):
             quote += half[0]
         read = read_time_of_day(quote)
-        names_no_half = not re.search(HALF_OF_THE_DAY, quote)
-        if names_no_half and not read.doubt and re.match(_RANGE_INTO_THE_AFTERNOON, after):
+        if not read.doubt and _may_be_pm(quote, after):
             return read._replace(doubt="the pm at the end of its range may apply to it too")
         return read
+
+
+def _may_be_pm(start: str, after: str) -> bool:
+    """Say whether a time may share the pm at the end of its range, as in "2:30-4:00 pm"."""
+    hour = re.fullmatch(_BARE_TIME, start.strip())
+    end = re.match(_END_IN_THE_AFTERNOON, after)
+    if not (hour and end):
+        return False
+    return 0 < int(hour[1]) <= int(end[1]) % 12
 
 
 def decisive_part(kind: str, quote: str) -> TextSpan | None:
@@ -34770,6 +34878,9 @@ class AnswerCheck:
                 is_misreading = True
             elif _lacks_its_sign(field, written, read.value):
                 doubt = "the model wrote it without a minus"
+        if not doubt and source.before(span).count("~~") % 2:
+            doubt = "it is struck out"
+            is_misreading = True
         if not doubt and (word := source.unsure_word_in(span)):
             doubt = f'"{word}" is unclear in the scan'
         evidence = FieldEvidence(source.at(span), source.place_of(span), doubt=doubt)
@@ -41660,7 +41771,7 @@ def edits_in_arguments(arguments: Json) -> list[Json]:
     if edits:
         shared = {"replace_all": arguments.get("replace_all", False)}
         return [{**shared, **edit, "path": edit.get("path") or path} for edit in edits]
-    empties_the_file = content == "" and texts == [None, None]
+    empties_the_file = content == "" and None in texts
     if content or empties_the_file:
         return [{"path": path, "content": content}]
     if None in texts:
@@ -44833,6 +44944,11 @@ class CallPipeline:
                 value = list(value)
         except ToolError as error:
             return failed_outcome(error)
+        except SystemExit as error:
+            if threading.current_thread() is threading.main_thread():
+                raise
+            # It would end only this thread, and whoever waits for the run would get no answer.
+            return failed_outcome(ToolError(f"The tool exited: {error.code}"))
         except Exception as error:
             if isinstance(error, RealCallForbidden) or self._raises_bugs():
                 raise

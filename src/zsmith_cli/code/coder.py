@@ -205,6 +205,7 @@ class Coder(Agent):
         self.journal.open(card.id)
         if card.folder not in ("", self.tree):
             CONSOLE.warn(f"This conversation began in {card.folder}, and goes on in {self.tree}.")
+            self.journal.note_other_folder(card.folder)
         if card.model and not keep_model:
             self.with_model(card.model)
 

@@ -44,8 +44,8 @@ LONGEST_SUMMARY = 60
 DEEPEST_FOLDER = 3
 
 COMMAND_LINE = r"(?<!\S)!`(?P<line>[^`\n]+)`"  # such as !`git status`
-# Quotes count only around whole words, so that an apostrophe opens no quotation.
-TYPED_WORD = r"""(?s)(["'])(?P<quoted>.*?)\1(?!\S)|(?P<bare>\S+)"""
+# Single quotes count only around whole words, so that an apostrophe opens no quotation.
+TYPED_WORD = r"""(?s)'(?P<quoted>.*?)'(?!\S)|(?:"[^"]*"|\S)+"""
 ARGUMENT = (
     r"\$ARGUMENTS\[(?P<index>\d)\]"  # $ARGUMENTS[0]
     r"|(?P<all>\$ARGUMENTS)\b"
@@ -189,6 +189,12 @@ def filled_prompt(
     return "\n\n".join(parts)
 
 
+def _unquoted(word: re.Match[str]) -> str:
+    if word["quoted"] is not None:
+        return word["quoted"]
+    return re.sub(r'"([^"]*)"', r"\1", word[0])
+
+
 class _Arguments:
     """What was typed after a command's name, and which of it the template has taken.
 
@@ -197,7 +203,7 @@ class _Arguments:
 
     def __init__(self, text: str, template: str) -> None:
         self._text = text
-        self._words = [word["bare"] or word["quoted"] for word in re.finditer(TYPED_WORD, text)]
+        self._words = list(map(_unquoted, re.finditer(TYPED_WORD, text)))
         places = [found["place"] for found in re.finditer(ARGUMENT, template)]
         self._first_place = 0 if "0" in places else 1
         self._unused = set(range(len(self._words)))

@@ -17,7 +17,7 @@ from .view import TurnView, described_call
 
 STRAY_ENTER_SECONDS = 0.5  # an Enter that comes sooner was meant for something else
 ANSWER_WORDS = {"": "y", "yes": "y", "no": "n"}
-NO_WITH_A_MESSAGE = r"(?is)no?[,:]\s*(\S.*)"  # such as "no, use pytest"
+NO_WITH_A_MESSAGE = r"(?is)(?:n[,:]|no[,:.!\s])\s*(\S.*)"  # such as "no, use pytest"
 MODE_LABELS = {"a": "[a]uto-review", "w": "[w]orkspace mode", "f": "[f] approve all"}
 
 
@@ -29,6 +29,7 @@ class Question:
         self._request = proposal.approval
         self.number = time.monotonic_ns()
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._has_message = False  # after one, which may have meant no, Enter alone is no yes
         self._labels = {"y": "[y]es", "n": "[n]o"}
         if proposal.kinds:
             self._labels["p"] = f"[p] always {', '.join(proposal.kinds)} in this project"
@@ -84,14 +85,15 @@ class Question:
         """
         typed = typed.strip()
         quiet_seconds = time.monotonic() - max(last_key, self._posed)
-        may_be_stray = self._request.explicit or quiet_seconds < STRAY_ENTER_SECONDS
-        if not typed and may_be_stray:
+        may_be_stray = self._has_message or quiet_seconds < STRAY_ENTER_SECONDS
+        if not typed and (may_be_stray or self._request.explicit):
             return "", ""
         if declined := re.fullmatch(NO_WITH_A_MESSAGE, typed):
             return "n", declined[1]
         choice = ANSWER_WORDS.get(typed.lower(), typed.lower())
         if choice in self._labels:
             return choice, ""
+        self._has_message = True
         return "", typed
 
     def wait(self, cancel: CancelToken) -> str:

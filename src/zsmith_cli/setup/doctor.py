@@ -55,8 +55,10 @@ from .trials import sandbox_trial, tool_call_trial
 PROBLEM = "problem: "
 PLAIN_VALUE = r"true|false|[\d.]{0,9}"  # which can be no secret
 URL_SECRETS = r"""(?x)
-      (?: (?<=://) | ^(?!.*://) ) .* (?=@)   # the user and the password, which may hold any sign
-    | (?<=\?) .+                             # the query
+      (?: (?<=://) | ^(?!.*://) )   # from where a login would start:
+      (?: .*\?.*@.*                 # all, if the @ may as well belong to a query
+        | .*(?=@) )                 # or else the user and the password
+    | (?<=\?) .+                    # the query
 """
 
 

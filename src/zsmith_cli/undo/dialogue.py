@@ -31,7 +31,10 @@ class UndoDialogue:
 
     def start(self) -> str:
         """Do it if nothing is in doubt, or else ask. Return what the user reads."""
-        return self._go_on("")
+        reply = self._go_on("")
+        if self._journal.has_background:
+            return f"A command ran on after its turn. What it changed between turns stays.\n{reply}"
+        return reply
 
     def takes(self, typed: str) -> bool:
         """Say whether a typed line answers the question. Any other line leaves all as it is."""

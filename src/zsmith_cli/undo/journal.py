@@ -143,6 +143,12 @@ class Journal:
             self._end_span()
             self._copies.sweep()
 
+    def note_other_folder(self, folder: str) -> None:
+        """Have an undo ask first about the turns so far, which have changed another folder."""
+        for turn in (*self._turns.done, *self._turns.undone):
+            if turn.steps:
+                turn.add_gap(f"These changes were made in {folder}.")
+
     def note_prompt(self, text: str, opens_the_turn: bool) -> None:
         """Note that a prompt has entered the history, at the start of a turn or during it."""
         with self._storing():

@@ -30,7 +30,8 @@ _HARMLESS_GIT_SETTING = (
 _SETTING_OF_A_CLONE = (
     r'\[remote "[\w-]+"\](url|fetch|mirror|promisor|partialclonefilter) = '
     r"(?!-|\w+::)[\w@.:/~+*=-]+"  # no option, and no helper such as `ext::`
-    r'|\[remote "[\w-]+"\]url = /[\w @./~+=-]+'  # a folder, whose name may have spaces
+    r'|\[remote "[\w-]+"\]url = (file://)?/[^\\"]+'  # a folder, whose name may be any
+    r'|\[remote "[\w-]+"\]tagOpt = --no-tags'
     r"|\[submodule\]active = \."
     r"|\[core\]worktree = [\w./-]+"
 )

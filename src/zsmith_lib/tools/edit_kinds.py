@@ -33,7 +33,7 @@ def edits_in_arguments(arguments: Json) -> list[Json]:
     if edits:
         shared = {"replace_all": arguments.get("replace_all", False)}
         return [{**shared, **edit, "path": edit.get("path") or path} for edit in edits]
-    empties_the_file = content == "" and texts == [None, None]
+    empties_the_file = content == "" and None in texts
     if content or empties_the_file:
         return [{"path": path, "content": content}]
     if None in texts:

@@ -2,13 +2,15 @@
 
 import json
 import re
+import shutil
 import sys
 
 import pytest
 
-from support import PROGRAM, call, execute, write
+from support import PROGRAM, User, call, execute, write
 from support.coding import IDLE, edit, prompts, settled, with_news
 from support.tmux import Tmux
+from zsmith_cli.code.coder import Coder
 
 
 @pytest.fixture
@@ -24,7 +26,7 @@ def three_turns(chat, screen, work):
 
 def test_a_rewind_takes_back_several_turns_and_loses_nothing(three_turns, chat, screen, work):
     screen.send("/rewind").expect(" 3  go on\n 2  why?\n 1  go on").send("3")
-    screen.expect("have changed a.txt, b.txt").send("f").expect("back before that prompt")
+    screen.expect("have changed a.txt, b.txt").send("files").expect("back before that prompt")
     assert three_turns.read_text() == "0" and not (work / "b.txt").exists()
     chat.will("Anew.", "Still.")
     settled(screen.send(" slowly"), "Anew.")
@@ -88,3 +90,20 @@ def test_without_a_clipboard_the_terminal_is_asked(chat, screen):
     screen.run("set", "-g", "set-clipboard", "on")
     settled(screen.zsmith("code", "go"), "The answer.").send("/copy").expect("was asked to copy")
     assert screen.run("show-buffer") == "The answer."
+
+
+def test_an_undo_in_a_copy_of_the_folder_asks_before_it_changes_the_original(
+    chat, work, monkeypatch
+):
+    chat.check_types = False
+    settings = {
+        **chat.will(edit("", "new", "b.txt"), "Made.").settings(),
+        "code.mode": "always-approve",
+    }
+    with Coder(settings) as first:
+        first.with_user(User(True)).work_on("Make it")
+    monkeypatch.chdir(shutil.copytree(work, work.parent / "copy"))
+    with Coder(settings) as second:
+        second.take_up(first.card.id, keep_model=True)
+        assert f"were made in {work}" in second.undo_dialogue(is_redo=False).start()
+    assert (work / "b.txt").exists()

@@ -9,8 +9,11 @@ from support.replies import chunk, sse
 from support.sandbox import repository
 from support.server import STALL, Response
 from support.tmux import Tmux
-from zsmith import CancelToken, Denied, Reply, ScriptedModel
+from zsmith import Approval, CancelToken, Denied, Reply, ScriptedModel
+from zsmith_cli.code.approval import Proposal
 from zsmith_cli.code.coder import Coder
+from zsmith_cli.code.question import Question
+from zsmith_cli.code.view import TurnView
 
 
 def unfinished(*chunks, then=()):
@@ -194,3 +197,13 @@ def test_exit_leaves_and_is_not_sent(chat, screen):
     settled(screen.zsmith("code", "go"), "Hello.")
     screen.send("exit").expect("--resume")
     assert len(chat.requests) == 1
+
+
+def test_a_refusal_in_ones_own_words_is_never_followed_by_a_yes(monkeypatch):
+    monkeypatch.setattr("zsmith_cli.code.question.STRAY_ENTER_SECONDS", 0)
+    question = Question(Proposal(Approval("code", "shell", {"command": "rm a"}), ""), modes=[])
+    question.show(TurnView(lambda: 80))
+    assert question.read("", 0) == ("y", "")
+    assert question.read("no don't delete it", 0) == ("n", "don't delete it")
+    assert question.read("nope, keep it", 0) == ("", "nope, keep it")
+    assert question.read("", 0) == ("", "")

@@ -28,6 +28,7 @@ def sent(chat, code, work):
         ("Fix $ARGUMENTS now.", 'it\'s "so"', 'Fix it\'s "so" now.'),
         ("From $1 to $2.", '"New York" C:\\x', "From New York to C:\\x."),
         ("Rename $1 to $2.", "don't can't", "Rename don't to can't."),
+        ("Set $1 in $2.", "name=\"a b\" 'c d'", "Set name=a b in c d."),
         ("From $0 to $1, not $2.", "a b", "From a to b, not $2."),
         ("Take $ARGUMENTS[1] for $1.50.", "a b", "Take b for $1.50.\n\nArguments: a b"),
         ("\ufeff---\r\ndescription: x\r\n---\r\nTidy up.\r\n", "src", "Tidy up.\n\nArguments: src"),

@@ -42,5 +42,9 @@ def test_doctor_finds_what_is_wrong(home, work):
 
 def test_a_password_with_any_sign_stays_hidden():
     proxy = {"https_proxy": "http://bob:hush/Xy@127.0.0.1:1"}
-    done = command("doctor", "-Dsearch.url=http://bob:p@sshush@127.0.0.1:1/s", env=proxy)
+    urls = (
+        "search.url=http://bob:p@sshush@127.0.0.1:1/s",
+        "otlp.endpoint=http://127.0.0.1:1?a@b&hush",
+    )
+    done = command("doctor", *(f"-D{url}" for url in urls), env=proxy)
     assert "hush" not in done.stdout + done.stderr and "http://...@127.0.0.1:1/s" in done.stdout

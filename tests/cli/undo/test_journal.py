@@ -322,3 +322,9 @@ def test_copies_go_once_nothing_holds_them(work, monkeypatch):
         assert not copies.has(stray)
         assert copies.has(zsmith.text_digest("held")) == bool(kept)
     assert "cannot be restored: a." in say(journal)
+
+
+def test_an_undo_says_that_a_command_has_run_on(work):
+    journal = opened(work)
+    journal.has_background = True
+    assert "between turns stays" in UndoDialogue(journal, False, print).start()

@@ -79,9 +79,9 @@ def _ask_about_files(chat: CommandTarget, prompt: EarlierPrompt) -> str:
         "Take back the [f]iles too, or the [c]onversation alone? [n] leaves all as it is."
     )
     actions = {
-        "f": with_files,
-        "c": lambda: _go_back(chat, prompt, []),
-        "n": lambda: "Nothing was changed.",
+        **dict.fromkeys(["f", "files", "y", "yes"], with_files),
+        **dict.fromkeys(["c", "conversation"], lambda: _go_back(chat, prompt, [])),
+        **dict.fromkeys(["n", "no"], lambda: "Nothing was changed."),
     }
     chat.dialogue = Choice(question, actions)
     return question
