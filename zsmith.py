@@ -30553,8 +30553,10 @@ def _is_bare_total(row: list[str]) -> bool:
 
 def _is_a_statistic(row: list[str]) -> bool:
     """Say whether a row has only amounts after a label such as "Average"."""
-    label, *cells = filter(None, row)
-    return bool(cells and re.fullmatch(_STATISTIC_WORD, label)) and all(map(_readings, cells))
+    cells = [cell for cell in row if cell]
+    if len(cells) < 2 or not re.fullmatch(_STATISTIC_WORD, cells[0]):
+        return False
+    return all(map(_readings, cells[1:]))
 
 
 def _is_small_or_a_year(cell: str) -> bool:
@@ -44944,11 +44946,6 @@ class CallPipeline:
                 value = list(value)
         except ToolError as error:
             return failed_outcome(error)
-        except SystemExit as error:
-            if threading.current_thread() is threading.main_thread():
-                raise
-            # It would end only this thread, and whoever waits for the run would get no answer.
-            return failed_outcome(ToolError(f"The tool exited: {error.code}"))
         except Exception as error:
             if isinstance(error, RealCallForbidden) or self._raises_bugs():
                 raise

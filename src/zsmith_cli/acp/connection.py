@@ -56,7 +56,7 @@ class Connection:
     def _answer(self, request: RpcMessage, work: Callable[[], Answer]) -> None:
         try:
             answer = work()
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a tool may call sys.exit
             self._pipe.send(_as_rpc_error(error, request.method).answer_to(request.id))
         else:
             self._pipe.send(request.answer(answer.result))
@@ -75,7 +75,7 @@ class Connection:
         return self._pipe.ask(request, cancel).result()
 
 
-def _as_rpc_error(error: Exception, method: str) -> RpcError:
+def _as_rpc_error(error: BaseException, method: str) -> RpcError:
     if isinstance(error, RpcError):
         return error
     if isinstance(error, (AuthError, NoModelError)):

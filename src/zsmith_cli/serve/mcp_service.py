@@ -102,7 +102,7 @@ class McpService:
             raise RpcError(f"Give arguments as an object, to one of: {', '.join(names)}")
         try:
             content = self._host.call_tool(name, arguments, Control(cancel))
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a tool may call sys.exit
             return {"content": [text_block(described_error(error))], "isError": True}
         blocks = [text_block(content)] if isinstance(content, str) else content
         return {"content": list(map(_mcp_block, blocks)), "isError": False}

@@ -148,7 +148,7 @@ class Server:
             refuse(exchange, refusal)
         except Cancelled:
             refuse(exchange, Refusal(503, "The request was cancelled."))
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a tool may call sys.exit
             CONSOLE.warn(f"{exchange.method} {exchange.path:.80} failed: {described_error(error)}")
             refuse(exchange, Refusal(500, "The server failed. Its log says why."))
 

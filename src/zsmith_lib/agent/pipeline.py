@@ -5,7 +5,6 @@ The loop, `zsmith mcp` and forge all go through it.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -189,11 +188,6 @@ class CallPipeline:
                 value = list(value)
         except ToolError as error:
             return failed_outcome(error)
-        except SystemExit as error:
-            if threading.current_thread() is threading.main_thread():
-                raise
-            # It would end only this thread, and whoever waits for the run would get no answer.
-            return failed_outcome(ToolError(f"The tool exited: {error.code}"))
         except Exception as error:
             if isinstance(error, RealCallForbidden) or self._raises_bugs():
                 raise

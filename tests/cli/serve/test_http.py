@@ -237,8 +237,8 @@ def decide(leaves: bool):
 
 def reply(request):
     last = request.messages[-1]
-    if results := last.blocks("tool_result"):
-        return Reply([{"type": "text", "text": results[0]["content"]}], "max_tokens")
+    if last.text == "long":
+        return Reply([{"type": "text", "text": "Half an"}], "max_tokens")
     return ScriptedModel.call("decide", leaves=last.text == "leave")
 
 agent = Agent(model=ScriptedModel([reply] * 9)).with_final_tool(decide)
@@ -249,6 +249,6 @@ def test_a_client_learns_how_a_run_has_ended(work):
     with Serving("serve", write(work / "agent.py", ENDINGS)) as server:
         decided = server.ask("/v1/chat/completions", json.dumps({"messages": HI}))
         assert json.loads(decided.text)["choices"][0]["message"]["content"] == "Decided."
-        cut_off = json.loads(server.ask("/invocations", "leave").text)
+        cut_off = json.loads(server.ask("/invocations", "long").text)
         assert cut_off["status"] == "error" and "cut off" in cut_off["error"]
-        assert "The tool exited: bad config" in cut_off["response"]
+        assert server.ask("/chat", "leave").status == 500 and "bad config" in server.log()

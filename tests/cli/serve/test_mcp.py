@@ -116,3 +116,9 @@ def test_an_agent_that_defers_approvals_is_denied_and_not_paused(script):
     script.write_text(script.read_text() + "agent.with_deferred_approval()\n")
     asked = request("tools/call", name="echo_bot", arguments={"prompt": "risky"})
     assert "nobody is there" in command("mcp", script, input=asked).stdout
+
+
+def test_a_tool_that_exits_is_an_error_for_the_client(script):
+    script.write_text(script.read_text().replace('Path("waiting").touch()', "raise SystemExit(3)"))
+    asked = request("tools/call", name="echo_bot", arguments={"prompt": "wait"})
+    assert json.loads(command("mcp", script, input=asked).stdout)["result"]["isError"]

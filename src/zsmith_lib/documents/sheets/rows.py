@@ -216,8 +216,10 @@ def _is_bare_total(row: list[str]) -> bool:
 
 def _is_a_statistic(row: list[str]) -> bool:
     """Say whether a row has only amounts after a label such as "Average"."""
-    label, *cells = filter(None, row)
-    return bool(cells and re.fullmatch(_STATISTIC_WORD, label)) and all(map(_readings, cells))
+    cells = [cell for cell in row if cell]
+    if len(cells) < 2 or not re.fullmatch(_STATISTIC_WORD, cells[0]):
+        return False
+    return all(map(_readings, cells[1:]))
 
 
 def _is_small_or_a_year(cell: str) -> bool:
