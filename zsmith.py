@@ -20729,6 +20729,11 @@ def _is_older(path: str, seconds: float) -> bool:
 # A file can change twice within one tick of the coarsest disk's clock, and keep its times.
 _UNSETTLED_NANOSECONDS = 2_000_000_000
 
+_STATX_NO_FOLLOW = 0x100
+_STATX_BASIC_STATS = 0x7FF
+_STATX_BYTES = 256  # of the kernel's `struct statx`
+_STATX_STAMP = "32x16s48x32s128x"  # in that, the inode with the size, and then the two times
+_STATX_OF_WORKING_FOLDER = -100
 _FOLDER_DIGEST_BYTES = 16
 
 stamp_of = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
@@ -20754,16 +20759,72 @@ def change_time_in(stamp: tuple[int, ...]) -> int:
     return stamp[0]
 
 
-def folder_digest(folder: str, names: Sequence[str]) -> str:
-    """Return one digest of the stamps of a folder and of its names, or "" if one has gone."""
-    import hashlib
+class FolderStamper:
+    """Gives one digest of the stamps of a folder and of its names. It is for one thread.
 
+    A scan of an unchanged tree spends its time here. On Linux it calls `statx` itself, which saves
+    the third of that time which Python takes to build each result.
+    """
+
+    def __init__(self) -> None:
+        import hashlib
+
+        self._hash = hashlib.sha256
+        self._statx = _working_statx()
+        self._buffer: Any = None
+        self._results: list[Any] = []  # where in that buffer each name's result goes
+
+    def digest(self, folder: str, names: Sequence[str]) -> str:
+        """Return the digest, or "" if something cannot be looked at."""
+        try:
+            stamps = self._by_statx(folder, names) if self._statx else _by_lstat(folder, names)
+        except OSError:
+            return ""
+        return self._hash(stamps).digest()[:_FOLDER_DIGEST_BYTES].hex()
+
+    def _by_statx(self, folder: str, names: Sequence[str]) -> bytes:
+        # One call encodes all the names, and `map` keeps the loop over them out of Python.
+        encoded = os.fsencode("/".join([".", *names])).split(b"/")
+        if len(encoded) > len(self._results):
+            self._allocate(2 * len(encoded))
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            start = itertools.repeat(descriptor)
+            flags = itertools.repeat(_STATX_NO_FOLLOW)
+            mask = itertools.repeat(_STATX_BASIC_STATS)
+            if any(map(self._statx, start, encoded, flags, mask, self._results)):
+                raise OSError(0, "a name has gone")
+        finally:
+            os.close(descriptor)
+        return b"".join(struct.unpack_from(_STATX_STAMP * len(encoded), self._buffer))
+
+    def _allocate(self, count: int) -> None:
+        import ctypes
+
+        self._buffer = ctypes.create_string_buffer(count * _STATX_BYTES)
+        offsets = range(0, count * _STATX_BYTES, _STATX_BYTES)
+        self._results = [ctypes.byref(self._buffer, offset) for offset in offsets]
+
+
+def _by_lstat(folder: str, names: Sequence[str]) -> bytes:
     paths = [folder] + [folder + os.sep + name for name in names]
-    try:
-        stamps = list(map(stamp_of, map(os.lstat, paths)))  # `map` keeps the loop out of Python
-    except OSError:
-        return ""
-    return hashlib.sha256(repr(stamps).encode()).digest()[:_FOLDER_DIGEST_BYTES].hex()
+    stamps = list(map(stamp_of, map(os.lstat, paths)))
+    return repr(stamps).encode()
+
+
+@functools.cache
+def _working_statx() -> Any:
+    """Return the C library's `statx`, or None where that is missing or not permitted."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    if not statx:
+        return None
+    result = ctypes.create_string_buffer(_STATX_BYTES)
+    has_failed = statx(_STATX_OF_WORKING_FOLDER, b"/", 0, _STATX_BASIC_STATS, result)
+    return None if has_failed else statx
 
 
 # ======================================== confine/states.py
@@ -22721,6 +22782,7 @@ class _Scan:
         self.uncopied: list[str] = []  # the files that are new or have changed
         self._last = last
         self._room = most_entries
+        self._stamper = FolderStamper()
         self._own_home = os.path.realpath(home_path())  # it may lie in a tree, and has the copies
 
     def walk(self, roots: list[str]) -> TreeState:
@@ -22761,7 +22823,7 @@ class _Scan:
         names = os.listdir(folder)
         if not self._take_room_for(names):
             return None
-        digest = folder_digest(folder, names)  # first, so that no later change is in it
+        digest = self._stamper.digest(folder, names)  # first, so that no later change is in it
         listing = self._new_listing(folder, names, known)
         if is_settled(os.lstat(folder)) and all(map(is_settled_stamp, listing.stamps)):
             return listing._replace(digest=digest)
@@ -22771,7 +22833,7 @@ class _Scan:
         """Say whether a folder is sure to be as it was when it was listed."""
         if not listing.digest:
             return False
-        return listing.digest == folder_digest(folder, listing.names)
+        return listing.digest == self._stamper.digest(folder, listing.names)
 
     def _take_room_for(self, names: list[str]) -> bool:
         """Count a folder's names against the limit. Return False if they do not fit."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from ..base.cancel import do_nothing
 from ..config.home import home_path
 from .copies import Copies
-from .stamps import folder_digest, is_settled, is_settled_stamp, settled_stamp, stamp_of
+from .stamps import FolderStamper, is_settled, is_settled_stamp, settled_stamp, stamp_of
 from .states import (
     INSTALLED_FOLDERS,
     TREE_STATE_FORMAT,
@@ -200,6 +200,7 @@ class _Scan:
         self.uncopied: list[str] = []  # the files that are new or have changed
         self._last = last
         self._room = most_entries
+        self._stamper = FolderStamper()
         self._own_home = os.path.realpath(home_path())  # it may lie in a tree, and has the copies
 
     def walk(self, roots: list[str]) -> TreeState:
@@ -240,7 +241,7 @@ class _Scan:
         names = os.listdir(folder)
         if not self._take_room_for(names):
             return None
-        digest = folder_digest(folder, names)  # first, so that no later change is in it
+        digest = self._stamper.digest(folder, names)  # first, so that no later change is in it
         listing = self._new_listing(folder, names, known)
         if is_settled(os.lstat(folder)) and all(map(is_settled_stamp, listing.stamps)):
             return listing._replace(digest=digest)
@@ -250,7 +251,7 @@ class _Scan:
         """Say whether a folder is sure to be as it was when it was listed."""
         if not listing.digest:
             return False
-        return listing.digest == folder_digest(folder, listing.names)
+        return listing.digest == self._stamper.digest(folder, listing.names)
 
     def _take_room_for(self, names: list[str]) -> bool:
         """Count a folder's names against the limit. Return False if they do not fit."""

@@ -105,6 +105,8 @@ def test_a_random_turn_is_undone_whole_or_not_at_all_and_redone(tmp_path, monkey
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path))
     if seed % 2:  # files then count as settled, and are not read again unless their times change
         monkeypatch.setattr(zsmith, "_UNSETTLED_NANOSECONDS", 20_000_000)
+    if seed % 4 == 3:  # as on other systems
+        monkeypatch.setattr(zsmith, "_working_statx", lambda: None)
     tree = write(tmp_path / "deep/down/tree/.gitignore", "ignored\n").parent
     write(tree / "a", "a"), write(tree / "d/e/f", "f"), write(tree / "ignored", "mine")
     repository(tree)
