@@ -26572,6 +26572,7 @@ def html_count(attribute: str | None, most: int) -> int:
 _UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
 _HEADING_ELEMENTS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _PARAGRAPH_ELEMENTS = ("p", "ul", "ol", "dl", "blockquote", "hr", "title")
+_STRIKING_ELEMENTS = ("s", "del", "strike")
 _LINE_ELEMENTS = (
     "div section article header footer nav main dt dd figure figcaption form aside summary caption "
     "address tr"
@@ -26581,9 +26582,7 @@ _ELEMENT_MARKS = {
     **{tag: (f"\n\n{'#' * level} ", "\n\n") for level, tag in enumerate(_HEADING_ELEMENTS, 1)},
     **dict.fromkeys(_PARAGRAPH_ELEMENTS, ("\n\n", "\n\n")),
     **dict.fromkeys(_LINE_ELEMENTS.split(), ("\n", "\n")),
-    "s": ("~~", "~~"),
-    "del": ("~~", "~~"),
-    "strike": ("~~", "~~"),
+    **dict.fromkeys(_STRIKING_ELEMENTS, ("~~", "~~")),
     "td": (" ", " "),  # outside a table
     "th": (" ", " "),
     "li": ("\n- ", "\n"),
@@ -26594,6 +26593,7 @@ _ELEMENT_MARKS = {
 _NO_ELEMENT_MARKS = ("", "")
 _EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
 _HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
+_STRIKING_STYLE = r"(?i)text-decoration[\w-]*\s*:[^;]*line-through"
 _UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages", "select": "drop-down lists"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 _DEEPEST_TABLES = 32
@@ -26618,6 +26618,7 @@ class _PageText:
         self._unseen = ""  # the element whose content is being skipped
         self._hidden: list[str] = []  # an element that is not shown, and those like it within
         self._hidden_has_text = False
+        self._struck: list[str] = []  # an element that its style strikes out, and those within
         self._in_pre = False
         self._link_target = ""
         self._link_has_text = False
@@ -26647,6 +26648,19 @@ class _PageText:
         self._start_hidden(tag, attributes)
         if not self._start_in_table(tag, attributes):
             self._start_in_flow(tag, attributes)
+        self._start_struck(tag, attributes.get("style") or "")
+
+    def _start_struck(self, tag: str, style: str) -> None:
+        """Mark an element that its style strikes out, as mail programs write an old price."""
+        if self._struck:
+            if tag in self._struck:
+                self._struck.append(tag)
+        elif re.search(_STRIKING_STYLE, style) and tag not in (
+            *_EMPTY_ELEMENTS,
+            *_STRIKING_ELEMENTS,
+        ):
+            self._struck.append(tag)
+            self._flow.mark("~~")
 
     def _note_unread(self, what: str) -> None:
         if what not in self.unread:
@@ -26715,6 +26729,10 @@ class _PageText:
             if tag == self._unseen:
                 self._unseen = ""
             return
+        if tag in self._struck:
+            self._struck.pop()
+            if not self._struck:
+                self._flow.mark("~~")
         if tag in self._hidden:
             self._hidden.pop()
             if self._hidden_has_text and not self._hidden:
@@ -30424,6 +30442,7 @@ _TOTAL_WORD = (
 _STATISTIC_WORD = r"(?i)(average|avg|mean|median|minimum|maximum|durchschnitt|mittelwert)\W*"
 _ROUNDING = 0.011  # a total may be off by a cent
 _MOST_TOTAL_LABEL_WORDS = 3
+_FEWEST_ROWS_UNDER_A_TOTAL = 2
 _ROWS_SAMPLED_UNDER_HEADINGS = 5
 
 
@@ -30476,6 +30495,8 @@ class DataRows:
     def _totals(self) -> list[int]:
         """Find the rows that add others up. A label alone is not enough: a firm may be "Total"."""
         sums = _ColumnSums(self.rows)
+        if sums.first_row_adds_up_the_rest():
+            self.doubts.append(f"Row {self.numbers[0]} may be a total, and counts too.")
         totals: list[int] = []
         for index in range(len(self.rows)):
             verdict = self._total_verdict(index, totals, sums)
@@ -30556,6 +30577,19 @@ class _ColumnSums:
         start = _row_after_totals(totals)
         matching = [column for column in columns if self._is_sum(column, index, start, least_rows)]
         return [row[column] for column in matching], len(columns)
+
+    def first_row_adds_up_the_rest(self) -> bool:
+        """Say whether the first row has amounts, and each is the sum of several below it."""
+        if len(self._rows) <= _FEWEST_ROWS_UNDER_A_TOTAL:
+            return False
+        columns = [column for column, cell in enumerate(self._rows[0]) if any(_readings(cell))]
+        return bool(columns) and all(map(self._starts_with_its_sum, columns))
+
+    def _starts_with_its_sum(self, column: int) -> bool:
+        for mark, amount in enumerate(_readings(self._rows[0][column])):
+            if amount and abs(self._sums_of(column, mark)[-1] - 2 * amount) < _ROUNDING:
+                return True
+        return False
 
     def _is_sum(self, column: int, index: int, start: int, least_rows: int) -> bool:
         """Say whether a cell adds up the rows from `start` on, or all rows above it."""

@@ -232,6 +232,7 @@ def test_a_stray_fence_hides_no_heading(code):
     ("html", "text"),
     [
         ("<p hidden>Old<p>New", "(hidden: Old)\n\nNew"),
+        ('<b style="text-decoration: line-through">$<b>3</b>0</b> $20', "~~$30~~ $20"),
         ("<ol><li value=5>Five<li>Six</ol>", "5. Five\n6. Six"),
         ("Plan: <select><option selected>Gold</select>", "Plan:\n[Not read: drop-down lists.]"),
     ],

@@ -52,6 +52,7 @@ def test_a_file_as_people_save_it_gives_the_same_sums(work, text):
     [
         ("Shell,10\nTotal,99\nBP,20", "129", "Row 3 may be a total, and counts too."),
         ("A,10\nB,20\nAll,30", "60", "Row 4 may be a total, and counts too."),
+        ("All,90\nA,40\nB,50", "180", "Row 2 may be a total, and counts too."),
         ("A,10\nB,50\nAverage,30", "90", "Row 4 may be a total, and counts too."),
         ("A,10\nB,20\nTotal,30\nMean,15", "45", "The rows below the total in row 4 count too."),
         ("A,10\n\nCosts,\nA,100", "110", "Row 4 may start another table, whose rows count too."),

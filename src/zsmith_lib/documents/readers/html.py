@@ -12,6 +12,7 @@ from .html_blocks import HIGHEST_HTML_CELL, HtmlFlow, HtmlTable, html_count
 _UNSEEN_ELEMENTS = ("script", "style", "noscript", "template", "svg", "select", "iframe")
 _HEADING_ELEMENTS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _PARAGRAPH_ELEMENTS = ("p", "ul", "ol", "dl", "blockquote", "hr", "title")
+_STRIKING_ELEMENTS = ("s", "del", "strike")
 _LINE_ELEMENTS = (
     "div section article header footer nav main dt dd figure figcaption form aside summary caption "
     "address tr"
@@ -21,9 +22,7 @@ _ELEMENT_MARKS = {
     **{tag: (f"\n\n{'#' * level} ", "\n\n") for level, tag in enumerate(_HEADING_ELEMENTS, 1)},
     **dict.fromkeys(_PARAGRAPH_ELEMENTS, ("\n\n", "\n\n")),
     **dict.fromkeys(_LINE_ELEMENTS.split(), ("\n", "\n")),
-    "s": ("~~", "~~"),
-    "del": ("~~", "~~"),
-    "strike": ("~~", "~~"),
+    **dict.fromkeys(_STRIKING_ELEMENTS, ("~~", "~~")),
     "td": (" ", " "),  # outside a table
     "th": (" ", " "),
     "li": ("\n- ", "\n"),
@@ -34,6 +33,7 @@ _ELEMENT_MARKS = {
 _NO_ELEMENT_MARKS = ("", "")
 _EMPTY_ELEMENTS = ("img", "input", "br", "hr", "meta", "link", "col", "wbr")
 _HIDING_STYLE = r"(?i)display\s*:\s*none|visibility\s*:\s*hidden"
+_STRIKING_STYLE = r"(?i)text-decoration[\w-]*\s*:[^;]*line-through"
 _UNREAD_ELEMENTS = {"svg": "pictures", "iframe": "embedded pages", "select": "drop-down lists"}
 _HTML_CHUNK_CHARACTERS = 256 * 1024
 _DEEPEST_TABLES = 32
@@ -58,6 +58,7 @@ class _PageText:
         self._unseen = ""  # the element whose content is being skipped
         self._hidden: list[str] = []  # an element that is not shown, and those like it within
         self._hidden_has_text = False
+        self._struck: list[str] = []  # an element that its style strikes out, and those within
         self._in_pre = False
         self._link_target = ""
         self._link_has_text = False
@@ -87,6 +88,19 @@ class _PageText:
         self._start_hidden(tag, attributes)
         if not self._start_in_table(tag, attributes):
             self._start_in_flow(tag, attributes)
+        self._start_struck(tag, attributes.get("style") or "")
+
+    def _start_struck(self, tag: str, style: str) -> None:
+        """Mark an element that its style strikes out, as mail programs write an old price."""
+        if self._struck:
+            if tag in self._struck:
+                self._struck.append(tag)
+        elif re.search(_STRIKING_STYLE, style) and tag not in (
+            *_EMPTY_ELEMENTS,
+            *_STRIKING_ELEMENTS,
+        ):
+            self._struck.append(tag)
+            self._flow.mark("~~")
 
     def _note_unread(self, what: str) -> None:
         if what not in self.unread:
@@ -155,6 +169,10 @@ class _PageText:
             if tag == self._unseen:
                 self._unseen = ""
             return
+        if tag in self._struck:
+            self._struck.pop()
+            if not self._struck:
+                self._flow.mark("~~")
         if tag in self._hidden:
             self._hidden.pop()
             if self._hidden_has_text and not self._hidden:

@@ -25,6 +25,7 @@ _TOTAL_WORD = (
 _STATISTIC_WORD = r"(?i)(average|avg|mean|median|minimum|maximum|durchschnitt|mittelwert)\W*"
 _ROUNDING = 0.011  # a total may be off by a cent
 _MOST_TOTAL_LABEL_WORDS = 3
+_FEWEST_ROWS_UNDER_A_TOTAL = 2
 _ROWS_SAMPLED_UNDER_HEADINGS = 5
 
 
@@ -77,6 +78,8 @@ class DataRows:
     def _totals(self) -> list[int]:
         """Find the rows that add others up. A label alone is not enough: a firm may be "Total"."""
         sums = _ColumnSums(self.rows)
+        if sums.first_row_adds_up_the_rest():
+            self.doubts.append(f"Row {self.numbers[0]} may be a total, and counts too.")
         totals: list[int] = []
         for index in range(len(self.rows)):
             verdict = self._total_verdict(index, totals, sums)
@@ -157,6 +160,19 @@ class _ColumnSums:
         start = _row_after_totals(totals)
         matching = [column for column in columns if self._is_sum(column, index, start, least_rows)]
         return [row[column] for column in matching], len(columns)
+
+    def first_row_adds_up_the_rest(self) -> bool:
+        """Say whether the first row has amounts, and each is the sum of several below it."""
+        if len(self._rows) <= _FEWEST_ROWS_UNDER_A_TOTAL:
+            return False
+        columns = [column for column, cell in enumerate(self._rows[0]) if any(_readings(cell))]
+        return bool(columns) and all(map(self._starts_with_its_sum, columns))
+
+    def _starts_with_its_sum(self, column: int) -> bool:
+        for mark, amount in enumerate(_readings(self._rows[0][column])):
+            if amount and abs(self._sums_of(column, mark)[-1] - 2 * amount) < _ROUNDING:
+                return True
+        return False
 
     def _is_sum(self, column: int, index: int, start: int, least_rows: int) -> bool:
         """Say whether a cell adds up the rows from `start` on, or all rows above it."""
