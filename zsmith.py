@@ -2658,7 +2658,7 @@ def _json_candidates(text: str) -> list[str]:
 
 
 def _stands_apart(before: str, after: str) -> bool:
-    """Say whether brackets are no part of a sentence, as those in "See [1] for more" are."""
+    """Say whether brackets stand by themselves, and not in a sentence such as "See [1] here"."""
     line_before = before.rpartition("\n")[2].strip(" `*")
     line_after = after.partition("\n")[0].strip(" `*.\r")
     return line_before[-1:] in ("", ":") and not line_after
@@ -17475,7 +17475,7 @@ def _from_anthropic(block: Json) -> Json:
     if block["type"] == "thinking":
         return {"type": "thinking", "thinking": well_formed(block["thinking"]), "vendor": block}
     if streamed_input.rstrip().endswith("}"):
-        block["input"] = parse_json(streamed_input, keeps_spelling=True)
+        block["input"] = parse_json(streamed_input)
     return {"type": "opaque", "vendor": block}
 
 
@@ -21257,7 +21257,7 @@ _HARMLESS_GIT_SETTING = (
 _SETTING_OF_A_CLONE = (
     r'\[remote "[\w-]+"\](url|fetch|mirror|promisor|partialclonefilter) = '
     r"(?!-|\w+::)[\w@.:/~+*=-]+"  # no option, and no helper such as `ext::`
-    r'|\[remote "[\w-]+"\]url = (file://)?/[^\\"]+'  # a folder, whose name may be any
+    r'|\[remote "[\w-]+"\]url = (file://)?/[^\\"]+'  # a folder, with any name
     r'|\[remote "[\w-]+"\]tagOpt = --no-tags'
     r"|\[submodule\]active = \."
     r"|\[core\]worktree = [\w./-]+"
@@ -26655,10 +26655,9 @@ class _PageText:
         if self._struck:
             if tag in self._struck:
                 self._struck.append(tag)
-        elif re.search(_STRIKING_STYLE, style) and tag not in (
-            *_EMPTY_ELEMENTS,
-            *_STRIKING_ELEMENTS,
-        ):
+            return
+        needs_no_mark = tag in _EMPTY_ELEMENTS or tag in _STRIKING_ELEMENTS
+        if re.search(_STRIKING_STYLE, style) and not needs_no_mark:
             self._struck.append(tag)
             self._flow.mark("~~")
 
@@ -28309,12 +28308,17 @@ class Poppler:
 
 def _with_raised_digits_apart(text: str, blocks: list[PlacedBlock]) -> str:
     """Write 100^1 where a note's mark or a power follows a number. Poppler gives 1001."""
+    pairs: collections.Counter[tuple[str, str]] = collections.Counter()
     for block in blocks:
         for line in block.lines:
             for word, mark in zip(line, line[1:]):
                 if _is_raised_after(word, mark):
-                    joined = rf"(?<!\S){re.escape(word.text)}(?={re.escape(mark.text)}(?!\d))"
-                    text = re.sub(joined, r"\g<0>^", text, count=1)
+                    pairs[word.text, mark.text] += 1
+    for (number, raised), times in pairs.items():
+        joined = rf"(?<!\S){re.escape(number)}(?={re.escape(raised)}(?!\d))"
+        marked, count = re.subn(joined, r"\g<0>^", text)
+        if count <= times:  # else the page has a real 1001 too, which must stay as it is
+            text = marked
     return text
 
 
@@ -31014,7 +31018,8 @@ def _quoted_samples(texts: list[str]) -> str:
 
 def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     numbers = cells.numbers
-    units = sorted({number.unit for number in numbers.values()} - {""} | _shown_units(cells))
+    written_units = {number.unit for number in numbers.values()} - {""}
+    units = sorted(written_units | _shown_units(cells))
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
     if units == ["%"]:
@@ -32075,12 +32080,17 @@ def _compare_without_case(one: str, other: str) -> int:
 
 
 def _is_like(pattern: Any, value: Any) -> bool | None:
-    import fnmatch
-
     if pattern is None or value is None:
         return None
-    glob = str(pattern).translate(str.maketrans(_LIKE_AS_GLOB))
-    return bool(re.match(fnmatch.translate(glob), str(value), re.IGNORECASE))
+    return bool(_compiled_like(str(pattern)).match(str(value)))
+
+
+@functools.lru_cache(maxsize=16)  # a query asks for it in every row
+def _compiled_like(pattern: str) -> re.Pattern[str]:
+    import fnmatch
+
+    glob = pattern.translate(str.maketrans(_LIKE_AS_GLOB))
+    return re.compile(fnmatch.translate(glob), re.IGNORECASE)
 
 
 def _in_case(convert: Callable[[str], str], value: Any) -> str | None:

@@ -29,7 +29,7 @@ class Question:
         self._request = proposal.approval
         self.number = time.monotonic_ns()
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._has_message = False  # after one, which may have meant no, Enter alone is no yes
+        self._has_message = False  # it may have meant no, so Enter alone then approves nothing
         self._labels = {"y": "[y]es", "n": "[n]o"}
         if proposal.kinds:
             self._labels["p"] = f"[p] always {', '.join(proposal.kinds)} in this project"

@@ -31,7 +31,7 @@ class Card(NamedTuple):
     title: str = ""
     model: str = ""
     changed: float = 0.0
-    doubts: Mapping[str, list[str]] = {}  # their lines, by `_place_of` their turn's last message
+    doubts: Mapping[str, list[str]] = {}  # by the `_place_of` of a turn's last message
 
     def __str__(self) -> str:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.changed))

@@ -41,7 +41,7 @@ def _json_candidates(text: str) -> list[str]:
 
 
 def _stands_apart(before: str, after: str) -> bool:
-    """Say whether brackets are no part of a sentence, as those in "See [1] for more" are."""
+    """Say whether brackets stand by themselves, and not in a sentence such as "See [1] here"."""
     line_before = before.rpartition("\n")[2].strip(" `*")
     line_after = after.partition("\n")[0].strip(" `*.\r")
     return line_before[-1:] in ("", ":") and not line_after

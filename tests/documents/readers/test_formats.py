@@ -250,7 +250,11 @@ def test_a_pdfs_raised_digit_is_no_part_of_a_number_and_its_ticks_are_named(work
     line.setRise(5)
     line.textOut("1")
     canvas.drawText(line)
+    canvas.showPage()
+    canvas.drawString(50, 750, "The deposit is $1001")
+    canvas.drawText(line)
     canvas.acroForm.checkbox(name="smoker", checked=True, x=50, y=600)
     canvas.save()
     text = document_text((work / "a.pdf").read_bytes(), "a.pdf")
+    assert "The deposit is $1001" in text
     assert "$100^1" in text and "any ticks in its form" in text

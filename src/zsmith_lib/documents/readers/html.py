@@ -95,10 +95,9 @@ class _PageText:
         if self._struck:
             if tag in self._struck:
                 self._struck.append(tag)
-        elif re.search(_STRIKING_STYLE, style) and tag not in (
-            *_EMPTY_ELEMENTS,
-            *_STRIKING_ELEMENTS,
-        ):
+            return
+        needs_no_mark = tag in _EMPTY_ELEMENTS or tag in _STRIKING_ELEMENTS
+        if re.search(_STRIKING_STYLE, style) and not needs_no_mark:
             self._struck.append(tag)
             self._flow.mark("~~")
 

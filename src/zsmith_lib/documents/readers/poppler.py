@@ -151,12 +151,17 @@ class Poppler:
 
 def _with_raised_digits_apart(text: str, blocks: list[PlacedBlock]) -> str:
     """Write 100^1 where a note's mark or a power follows a number. Poppler gives 1001."""
+    pairs: collections.Counter[tuple[str, str]] = collections.Counter()
     for block in blocks:
         for line in block.lines:
             for word, mark in zip(line, line[1:]):
                 if _is_raised_after(word, mark):
-                    joined = rf"(?<!\S){re.escape(word.text)}(?={re.escape(mark.text)}(?!\d))"
-                    text = re.sub(joined, r"\g<0>^", text, count=1)
+                    pairs[word.text, mark.text] += 1
+    for (number, raised), times in pairs.items():
+        joined = rf"(?<!\S){re.escape(number)}(?={re.escape(raised)}(?!\d))"
+        marked, count = re.subn(joined, r"\g<0>^", text)
+        if count <= times:  # else the page has a real 1001 too, which must stay as it is
+            text = marked
     return text
 
 

@@ -30,12 +30,17 @@ def _compare_without_case(one: str, other: str) -> int:
 
 
 def _is_like(pattern: Any, value: Any) -> bool | None:
-    import fnmatch
-
     if pattern is None or value is None:
         return None
-    glob = str(pattern).translate(str.maketrans(_LIKE_AS_GLOB))
-    return bool(re.match(fnmatch.translate(glob), str(value), re.IGNORECASE))
+    return bool(_compiled_like(str(pattern)).match(str(value)))
+
+
+@functools.lru_cache(maxsize=16)  # a query asks for it in every row
+def _compiled_like(pattern: str) -> re.Pattern[str]:
+    import fnmatch
+
+    glob = pattern.translate(str.maketrans(_LIKE_AS_GLOB))
+    return re.compile(fnmatch.translate(glob), re.IGNORECASE)
 
 
 def _in_case(convert: Callable[[str], str], value: Any) -> str | None:

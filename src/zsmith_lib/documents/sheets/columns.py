@@ -194,7 +194,8 @@ def _quoted_samples(texts: list[str]) -> str:
 
 def _number_column(cells: _Cells, marks: set[str]) -> _TypedColumn:
     numbers = cells.numbers
-    units = sorted({number.unit for number in numbers.values()} - {""} | _shown_units(cells))
+    written_units = {number.unit for number in numbers.values()} - {""}
+    units = sorted(written_units | _shown_units(cells))
     if len(units) > 1:
         return _text_column(cells, f"it mixes {listed(units)}")
     if units == ["%"]:

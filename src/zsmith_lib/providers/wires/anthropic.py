@@ -125,7 +125,7 @@ def _from_anthropic(block: Json) -> Json:
     if block["type"] == "thinking":
         return {"type": "thinking", "thinking": well_formed(block["thinking"]), "vendor": block}
     if streamed_input.rstrip().endswith("}"):
-        block["input"] = parse_json(streamed_input, keeps_spelling=True)
+        block["input"] = parse_json(streamed_input)
     return {"type": "opaque", "vendor": block}
 
 
